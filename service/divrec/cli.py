@@ -1,0 +1,58 @@
+"""The `divrec` command. Subcommands import their heavy libraries only when they run."""
+
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from divrec.errors import DivrecError
+
+# Named, not imported: the service package never depends on the training one.
+COMMANDS = {
+    "train": "divrec_training.commands.train",
+    "inspect": "divrec_training.commands.inspect",
+    "evaluate": "divrec_training.commands.evaluate",
+    "demo": "divrec_training.commands.demo",
+    "serve": "divrec.commands.serve",
+    "export": "divrec.commands.export",
+    "models": "divrec.commands.models",
+}
+EXTRA_OF_MODULE = {
+    "faiss": "cpu",
+    "psycopg": "postgres",
+    "fastexcel": "train",
+    "polars": "train",
+    "scipy": "train",
+    "torch": "train",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(COMMANDS[cmd_name]), cmd_name) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="divrec")
+def cli() -> None:
+    """Train and serve recommendations that are relevant and varied."""
+
+
+def main() -> None:
+    try:
+        cli()
+    except DivrecError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if not (extra := EXTRA_OF_MODULE.get(error.name or "")):
+            raise
+        _fail(f"{error.name} is not installed; in the divrec checkout, run: pip install '.[{extra}]'")
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(f"Error: {message}", err=True)
+    sys.exit(1)

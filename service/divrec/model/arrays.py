@@ -1,0 +1,57 @@
+"""Names for the array shapes that every layer passes around."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Ragged(NamedTuple):
+    """Lists of rows, end to end: list i is `values[starts[i]:starts[i + 1]]`."""
+
+    starts: Offsets
+    values: Rows
+
+    @classmethod
+    def from_lists(cls, lists: Iterable[Sequence[int]]) -> "Ragged":
+        lists = list(lists)
+        values = np.array([value for values in lists for value in values], np.int32)
+        return cls(starts_of([len(values) for values in lists]), values)
+
+    @classmethod
+    def from_pairs(cls, owners: NDArray[Any], values: NDArray[Any], size: int) -> "Ragged":
+        """Group `values` by their owner, keeping their order."""
+        order = np.argsort(owners, kind="stable")
+        return cls(starts_of(np.bincount(owners, minlength=size)), values[order].astype(np.int32))
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def lengths(self) -> Offsets:
+        return np.diff(self.starts)
+
+    @property
+    def owners(self) -> Rows:
+        """For each value, the list that it is in."""
+        return np.repeat(np.arange(self.size, dtype=np.int32), self.lengths)
+
+    def span(self, row: int) -> slice:
+        return slice(self.starts[row], self.starts[row + 1])
+
+    def at(self, row: int) -> Rows:
+        return self.values[self.span(row)]
+
+    def inverted(self, size: int) -> "Ragged":
+        return Ragged.from_pairs(self.values, self.owners, size)
+
+
+def starts_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
