@@ -1,0 +1,69 @@
+"""What a data set holds, as figures and as a table for the terminal."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from divrec.model.arrays import Ragged
+from divrec_training.data.dataset import Interactions
+
+
+def count(rows: Interactions, users: int, item_categories: Ragged, categories: int) -> dict[str, Any]:
+    """The figures that follow from the arrays alone. `items` are those that someone has touched."""
+    touched = np.zeros(item_categories.size, np.bool_)
+    touched[rows.item_rows] = True
+    span = None
+    if rows.times is not None:
+        ends = (rows.times.min(), rows.times.max())
+        span = [datetime.fromtimestamp(end, UTC).isoformat(timespec="seconds") for end in ends]
+    return {
+        "interactions": len(rows.user_rows),
+        "liked": int(np.count_nonzero(rows.weights)),
+        "users": users,
+        "items": int(touched.sum()),
+        "catalogue_items": item_categories.size,
+        "categories": categories,
+        "items_without_category": int(np.count_nonzero(item_categories.lengths == 0)),
+        "time_span": span,
+    }
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in _lines(summary):
+        # Names come from the user's files: neither markup nor terminal codes in them may act.
+        table.add_row(label, Text("".join(letter if letter.isprintable() else " " for letter in value)))
+    Console().print(table)
+
+
+def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if summary.get("synthetic"):
+        yield "Data", "a synthetic shop: every customer and product is made up"
+    for role, source in summary.get("sources", {}).items():
+        yield f"{role.capitalize()} from", source["name"]
+        yield "  columns", ", ".join(f"{role} = {name}" for role, name in source["columns"].items())
+    yield "Rows read", f"{summary['rows_read']:,}"
+    for label, key in (("  dropped", "dropped"), ("  seen, not liked", "seen_only")):
+        for reason, rows in summary.get(key, {}).items():
+            yield label, f"{rows:,}: {reason}"
+    if events := summary.get("stored_events"):
+        yield "Stored events", f"{events:,}"
+    yield "Interactions", f"{summary['interactions']:,} kept, {summary['liked']:,} of them liked"
+    if outside := summary.get("outside_k_core"):
+        yield "  outside the k-core", f"{outside:,}: served from, not fitted on"
+    yield "Users", f"{summary['users']:,}"
+    yield "Items", f"{summary['items']:,} with interactions, {summary['catalogue_items']:,} in the catalogue"
+    if (unlisted := summary.get("unlisted_items")) and unlisted["count"]:
+        examples = ", ".join(unlisted["examples"])
+        yield "  not in --items", f"{unlisted['count']:,}, such as {examples}"
+    yield "Categories", f"{summary['categories']:,}; {summary['items_without_category']:,} items have none"
+    yield "Time span", " to ".join(summary["time_span"] or ["no timestamps"])
+    for note in summary.get("notes", []):
+        yield "Note", note
