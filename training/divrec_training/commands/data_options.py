@@ -1,6 +1,6 @@
 """The flags that say where the data is and how to read it."""
 
-import math
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
@@ -17,10 +17,9 @@ def _event_weights(
     weights = []
     for pair in (pair for value in values for pair in value.split(",")):
         name, _, number = pair.rpartition("=")
-        weight = click.FLOAT.convert(number, parameter, context) if name else math.nan
-        if not 0 <= weight <= 1e6:
-            raise click.BadParameter(f"{pair!r} is not TYPE=WEIGHT with a weight from 0 to 1e6, as in buy=2")
-        weights.append((name, weight))
+        if not name or not re.fullmatch(r"\s*(\d{1,6}(\.\d*)?|\.\d+)\s*", number):
+            raise click.BadParameter(f"{pair!r} is not TYPE=WEIGHT with a weight of 0 or more, as in buy=2")
+        weights.append((name, float(number)))
     return tuple(weights)
 
 

@@ -2,15 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from divrec.compiled import compiled
 from divrec.errors import DivrecError
-from divrec.model.arrays import Ragged
+from divrec.model.arrays import Offsets, Rows
+from divrec_training.data.catalogue import read_catalogue
+from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
+from divrec_training.data.feedback import Feedback, k_core, taken_back
+from divrec_training.data.log import Log, read_log
 from divrec_training.data.options import DataOptions
+from divrec_training.data.sources import read_source
 from divrec_training.data.summary import count
+from divrec_training.data.values import Coded, ids, positions_in
+
+EVENTS = pl.Schema({"user_id": pl.String(), "item_id": pl.String(), "time": pl.Float64()})
 
 
 @dataclass(frozen=True)
@@ -25,36 +36,146 @@ class Stored:
     """Says of a user id whether its rows in the files are to be dropped. `events` are always kept."""
 
 
-def _read(source: str) -> pl.DataFrame:
-    return pl.read_parquet(source) if source.endswith(".parquet") else pl.read_csv(source, infer_schema=False)
-
-
 def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
-    if not options.interactions:
-        raise DivrecError("there are no interactions to read: pass --interactions")
-    log = _read(options.interactions)
-    if "timestamp" in log.columns:
-        time = pl.col("timestamp")
-        time = time.dt.epoch("s") if log["timestamp"].dtype.is_temporal() else time
-        log = log.with_columns(time.cast(pl.Float64)).sort("timestamp", maintain_order=True)
-    log = log.sort("user_id", maintain_order=True)
-    items = log.select("item_id").unique()
-    if options.items:
-        items = items.join(_read(options.items), on="item_id", how="full", coalesce=True)
-    items = items.sort("item_id")
-    lists = items.get_column("categories", default=pl.Series([None] * len(items), dtype=pl.String))
-    lists = lists.str.split("|") if lists.dtype == pl.String else lists
-    names = sorted({name for names in lists.to_list() for name in names or []})
-    row_of = {name: row for row, name in enumerate(names)}
-    categories = Ragged.from_lists(sorted({row_of[n] for n in names or []}) for names in lists.to_list())
-    users = log["user_id"].unique().sort()
-    rows = Interactions(
-        log["user_id"].cast(pl.Enum(users)).to_physical().to_numpy().astype(np.int32),
-        log["item_id"].cast(pl.Enum(items["item_id"])).to_physical().to_numpy().astype(np.int32),
-        log["timestamp"].to_numpy() if "timestamp" in log.columns else None,
-        np.ones(len(log), np.float32),
-        np.ones(len(log), np.bool_),
+    """Users, items and categories are in the order of their names, whatever the order of the rows."""
+    stored = stored or Stored()
+    events = (
+        pl.DataFrame(schema=EVENTS) if stored.events is None else stored.events.select(*EVENTS).cast(EVENTS)
     )
-    titles = items["title"].fill_null("").to_list() if "title" in items.columns else [""] * len(items)
-    summary = {"rows_read": len(log), **count(rows, len(users), categories, len(names))}
-    return Dataset(users.to_list(), items["item_id"].to_list(), titles, names, categories, rows, summary)
+    events = events.sort("time", maintain_order=True)
+    tables: dict[str, Table] = {}
+    described: list[tuple[Table, Coded]] = []
+    log = _no_log()
+    if options.interactions:
+        layout = Layout.of_interactions(options)
+        table = read_source(options.interactions, options.interactions_table, layout, options)
+        log = read_log(table, options, stored.deleted_users)
+        tables["interactions"] = table
+        described.append((table, log.items))
+    elif events.is_empty():
+        raise DivrecError("there are no interactions to read: pass --interactions")
+
+    touched = item_ids = _distinct(log.items.values, events["item_id"])
+    unlisted = touched.clear()
+    if options.items:
+        layout = Layout.of_items(options, tables.get("interactions"))
+        table = tables["items"] = read_source(options.items, options.items_table, layout, options)
+        listed = _listed_items(table, touched)
+        described.insert(0, (table, listed))
+        item_ids = _distinct(touched, listed.values)
+        unlisted = touched.filter(~touched.is_in(listed.values.implode()))
+    catalogue = read_catalogue(item_ids, described, options.category_separator)
+    if stored.items is not None:
+        catalogue = catalogue.updated(stored.items)
+    category_names, item_categories = catalogue.category_rows()
+
+    user_ids = _distinct(log.users.values, events["user_id"])
+    rows = _interactions(log, events, user_ids, catalogue.item_ids, options.k_core)
+    summary = {
+        "synthetic": False,
+        "sources": {kind: _source(table) for kind, table in tables.items()},
+        "rows_read": len(log.users.codes) + sum(log.dropped.values()),
+        "dropped": log.dropped,
+        "seen_only": log.feedback.seen_only,
+        "stored_events": len(events),
+        **count(rows, len(user_ids), item_categories, len(category_names)),
+        "outside_k_core": int(np.count_nonzero(~rows.fitted)),
+        "unlisted_items": {"count": len(unlisted), "examples": unlisted.head(5).to_list()},
+        "notes": [note for table in tables.values() for note in table.notes],
+    }
+    return Dataset(
+        user_ids.to_list(),
+        catalogue.item_ids.to_list(),
+        catalogue.title_list(),
+        category_names,
+        item_categories,
+        rows,
+        summary,
+    )
+
+
+def _no_log() -> Log:
+    nobody = Coded(np.zeros(0, np.int32), pl.Series(dtype=pl.String))
+    return Log(nobody, nobody, np.zeros(0), Feedback(np.zeros(0, np.float32), np.zeros(0, np.bool_)), {})
+
+
+def _distinct(*columns: pl.Series) -> pl.Series:
+    return pl.concat(columns).drop_nulls().unique().sort()
+
+
+def _source(table: Table) -> dict[str, Any]:
+    return {"name": table.name, "columns": {role: ", ".join(names) for role, names in table.columns.items()}}
+
+
+def _listed_items(table: Table, touched: pl.Series) -> Coded:
+    listed = ids(table, "item")
+    unusable = listed.holds(None) | listed.holds(table.columns["item"][0])
+    if unusable.all():
+        raise DivrecError(f"{table.name} has no rows with an item id")
+    if unusable.any():
+        table.notes.append(f"{table.name}: skipped {unusable.sum():,} rows without an item id")
+        table.frame, listed = table.frame.filter(~unusable), listed.where(~unusable)
+    if len(touched) and not touched.is_in(listed.values.implode()).any():
+        raise DivrecError(
+            f"the interactions and {table.name} share no item id: {touched.head(3).to_list()}"
+            f" against {_distinct(listed.values).head(3).to_list()};"
+            " check --item-column and --items-id-column"
+        )
+    return listed
+
+
+def _interactions(
+    log: Log, events: pl.DataFrame, user_ids: pl.Series, item_ids: pl.Series, k: int
+) -> Interactions:
+    """The files' rows and the stored events together, by user and then oldest first."""
+
+    def joined(from_files: NDArray[Any], from_events: Any) -> NDArray[Any]:
+        if events.is_empty():
+            return from_files
+        return np.concatenate([from_files, np.full(len(events), from_events, from_files.dtype)])
+
+    feedback, timed = log.feedback, log.times is not None
+    user_rows = joined(log.users.rows_in(user_ids), positions_in(user_ids, events["user_id"]))
+    if not len(user_rows):
+        raise DivrecError("every row belongs to a deleted user, so there is nothing to learn from")
+    times = np.zeros(len(user_rows)) if log.times is None else joined(log.times, events["time"].to_numpy())
+    starts, order = _history_order(user_rows, times, len(user_ids))
+    user_rows = np.repeat(np.arange(len(user_ids), dtype=np.int32), np.diff(starts))
+    item_rows = joined(log.items.rows_in(item_ids), positions_in(item_ids, events["item_id"]))[order]
+    times, weights = times[order], joined(feedback.weights, 1)[order]
+
+    if feedback.regrets.any():
+        quantities = (
+            np.ones_like(weights) if feedback.quantities is None else joined(feedback.quantities, 0)[order]
+        )
+        taken = taken_back(
+            starts, item_rows, times, joined(feedback.regrets, False)[order], quantities, len(item_ids)
+        )
+        taken &= (weights > 0) & (order < len(log.users.codes))
+        if taken.any():
+            feedback.seen_only["later returned or rated low"] = int(taken.sum())
+            weights[taken] = 0
+    if not weights.any():
+        raise DivrecError(f"no row counts as liking: {'; '.join(feedback.seen_only)}")
+    fitted = k_core(user_rows, item_rows, weights > 0, k) if k > 1 else np.ones(len(weights), np.bool_)
+    return Interactions(user_rows, item_rows, times if timed else None, weights, fitted)
+
+
+@compiled
+def _history_order(user_rows: Rows, times: NDArray[np.float64], users: int) -> tuple[Offsets, Rows]:
+    """A stable sort by user and time, and where each user starts. Counting keeps it linear in the rows."""
+    starts = np.zeros(users + 1, np.int64)
+    for user in user_rows:
+        starts[user + 1] += 1
+    starts = np.cumsum(starts)
+    free, order = starts.copy(), np.empty(len(user_rows), np.int32)
+    latest, shuffled = np.full(users, -np.inf), np.zeros(users, np.bool_)
+    for row, user in enumerate(user_rows):
+        order[free[user]] = row
+        free[user] += 1
+        shuffled[user] |= times[row] < latest[user]
+        latest[user] = times[row]
+    for user in np.flatnonzero(shuffled):
+        rows = order[starts[user] : starts[user + 1]]
+        rows[:] = rows[np.argsort(times[rows], kind="mergesort")]
+    return starts, order

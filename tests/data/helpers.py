@@ -1,0 +1,35 @@
+from divrec_training.data.load import load_dataset
+from divrec_training.data.options import DataOptions
+
+
+def load(folder, interactions, items=None, stored=None, **flags):
+    """Load CSV files with the given text or bytes."""
+    for kind, content in (("interactions", interactions), ("items", items)):
+        if content is not None:
+            path = folder / f"{kind}.csv"
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+            flags[kind] = str(path)
+    return load_dataset(DataOptions(**flags), stored)
+
+
+def rows_of(dataset):
+    """(user id, item id, time, weight) in the data set's order."""
+    rows = dataset.interactions
+    times = [None] * len(rows.user_rows) if rows.times is None else rows.times.tolist()
+    return [
+        (dataset.user_ids[user], dataset.item_ids[item], time, weight)
+        for user, item, time, weight in zip(
+            rows.user_rows, rows.item_rows, times, rows.weights.tolist(), strict=True
+        )
+    ]
+
+
+def pairs_of(dataset):
+    return [row[:2] for row in rows_of(dataset)]
+
+
+def categories_of(dataset):
+    return {
+        item_id: [dataset.category_names[row] for row in dataset.item_categories.at(item_row)]
+        for item_row, item_id in enumerate(dataset.item_ids)
+    }

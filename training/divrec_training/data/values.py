@@ -1,0 +1,110 @@
+"""From cells to ids and numbers. Cleaning works on the distinct values, which are far fewer than the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from divrec.model.arrays import Flags, Rows
+from divrec_training.data.columns import Table
+
+MAX_ID_LENGTH = 256
+BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "0000-00-00", "0000-00-00 00:00:00"]
+
+
+class Coded(NamedTuple):
+    """Row i holds `values[codes[i]]`. Values may repeat, and are null where a cell is empty."""
+
+    codes: Rows
+    values: pl.Series
+
+    def holds(self, value: str | None) -> Flags:
+        matches = self.values.eq_missing(value).to_numpy()
+        return matches[self.codes] if matches.any() else np.zeros(len(self.codes), np.bool_)
+
+    def where(self, keep: Flags) -> "Coded":
+        """Values that no kept row holds become null."""
+        codes = self.codes[keep]
+        unused = np.bincount(codes, minlength=len(self.values)) == 0
+        return Coded(codes, self.values.set(pl.Series(unused), None))
+
+    def rows_in(self, vocabulary: pl.Series) -> Rows:
+        """Each row's position in `vocabulary`, or -1."""
+        return positions_in(vocabulary, self.values)[self.codes]
+
+
+def positions_in(vocabulary: pl.Series, values: pl.Series) -> Rows:
+    found = values.cast(pl.Enum(vocabulary), strict=False).to_physical()
+    return found.cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def coded(cells: pl.Series) -> Coded:
+    categories = pl.Categories.random()
+    column = cells.to_frame().lazy().select(pl.first().cast(pl.String).fill_null(""))
+    packed = column.cast(pl.Categorical(categories)).collect(engine="streaming").to_series()
+    values = categories.to_series().str.strip_chars().replace("", None)
+    return Coded(packed.to_physical().cast(pl.Int32).to_numpy(), values)
+
+
+def single(table: Table, role: str) -> pl.Series:
+    """A column that must hold one plain value in each row."""
+    cells = table.frame[role]
+    if cells.dtype.is_nested():
+        raise table.reject(role, cells.dtype, f"is not one value a row; choose another with --{role}-column")
+    return cells
+
+
+def ids(table: Table, role: str) -> Coded:
+    cells = single(table, role)
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+        if len(huge := cells.filter(cells.abs() > 2.0 ** (24 if cells.dtype == pl.Float32 else 53))):
+            raise table.reject(role, huge[0], "has lost digits as a float; export the ids as text")
+    elif cells.dtype == pl.Binary:
+        cells = cells.bin.encode("hex")
+    codes, values = coded(cells)
+    if len(long := values.filter(values.str.len_chars() > MAX_ID_LENGTH)):
+        raise table.reject(
+            role, long[0], f"is longer than the {MAX_ID_LENGTH} characters that an id may have"
+        )
+    if len(broken := values.filter(values.str.contains("\n", literal=True))):
+        raise table.reject(role, broken[0], "spans lines, which points to a stray quotation mark")
+    if len(rounded := values.filter(values.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"))):
+        problem = "is a long number that a spreadsheet has rounded; export the ids as text"
+        raise table.reject(role, rounded.sort()[0], problem)
+    return Coded(codes, without_point_zero(values))
+
+
+def without_point_zero(text: pl.Series) -> pl.Series:
+    """17850.0 is 17850 in a column of whole numbers. Among other names, "1.0" is a name like any other."""
+    whole = text.str.contains(r"^-?(0|[1-9]\d*)([.,]0+)?$").all()
+    return text.str.replace(r"[.,]0+$", "") if whole else text
+
+
+def blank_to_null(text: pl.Series) -> pl.Series:
+    return text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+
+
+def parse_numbers(text: pl.Series, *, small: bool = False) -> pl.Series:
+    """Null where a cell is no number. In `small` numbers a comma never marks thousands."""
+    text = text.str.to_lowercase().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
+    text = text.str.replace_all(r"[\s'\u2019]", "").str.replace("\u2212", "-")
+    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write a return
+    if small or text.str.contains(r",(\d{1,2}|\d{4,})(e.*)?$|^-?\d{1,3}(\.\d{3}){2,}$|\.\d{3},").any():
+        grouped = text.str.contains(r"^-?\d{1,3}(\.\d{3})+,\d+$|^-?\d{1,3}(\.\d{3}){2,}$").fill_null(False)
+        text = text.str.replace_all(".", "", literal=True).zip_with(grouped, text).str.replace(",", ".")
+    else:
+        text = text.str.replace_all(r",(\d{3})", "${1}")
+    parsed = text.cast(pl.Float64, strict=False)
+    return parsed.set(~parsed.is_finite().fill_null(True), None)
+
+
+def numbers(table: Table, role: str) -> NDArray[np.float32]:
+    """NaN where a cell is blank."""
+    codes, text = coded(single(table, role))
+    text = blank_to_null(text)
+    parsed = parse_numbers(text, small=role == "rating")
+    if len(bad := text.filter(parsed.is_null() & text.is_not_null())):
+        raise table.reject(role, bad.sort()[0], f"is not a number; correct it, or pass --{role}-column none")
+    return parsed.cast(pl.Float32).to_numpy()[codes]
