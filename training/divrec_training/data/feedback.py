@@ -37,8 +37,13 @@ class Feedback:
     weights: Floats
     regrets: Flags
     """Rows that also take back the user's earlier likes of the item."""
-    quantities: Floats | None = None
+    quantities: Floats
+    """All 0 where the data has none."""
     seen_only: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def all_liked(cls, rows: int) -> "Feedback":
+        return cls(np.ones(rows, np.float32), np.zeros(rows, np.bool_), np.zeros(rows, np.float32))
 
     def mark_seen_only(self, rows: Flags, reason: str) -> None:
         if count := int(np.count_nonzero(rows & (self.weights > 0))):
@@ -47,7 +52,7 @@ class Feedback:
 
 
 def read_feedback(table: Table, options: DataOptions) -> Feedback:
-    feedback = Feedback(np.ones(len(table.frame), np.float32), np.zeros(len(table.frame), np.bool_))
+    feedback = Feedback.all_liked(len(table.frame))
     if "event" in table.columns:
         _weigh_events(feedback, table, options)
     elif options.event_weights:

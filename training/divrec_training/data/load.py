@@ -1,6 +1,7 @@
 """From the user's tables, and what the service has stored, to one `Dataset`."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from divrec.compiled import compiled
 from divrec.errors import DivrecError
-from divrec.model.arrays import Offsets, Rows
 from divrec_training.data.catalogue import read_catalogue
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.data.feedback import Feedback, k_core, taken_back
 from divrec_training.data.log import Log, read_log
 from divrec_training.data.options import DataOptions
+from divrec_training.data.ordering import history_order
 from divrec_training.data.sources import read_source
 from divrec_training.data.summary import count
 from divrec_training.data.values import Coded, ids, positions_in
@@ -96,7 +96,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
 
 def _no_log() -> Log:
     nobody = Coded(np.zeros(0, np.int32), pl.Series(dtype=pl.String))
-    return Log(nobody, nobody, np.zeros(0), Feedback(np.zeros(0, np.float32), np.zeros(0, np.bool_)), {})
+    return Log(nobody, nobody, np.zeros(0), Feedback.all_liked(0), {})
 
 
 def _distinct(*columns: pl.Series) -> pl.Series:
@@ -139,18 +139,21 @@ def _interactions(
     if not len(user_rows):
         raise DivrecError("every row belongs to a deleted user, so there is nothing to learn from")
     times = np.zeros(len(user_rows)) if log.times is None else joined(log.times, events["time"].to_numpy())
-    starts, order = _history_order(user_rows, times, len(user_ids))
+    starts, order, times = history_order(user_rows, times, len(user_ids))
     user_rows = np.repeat(np.arange(len(user_ids), dtype=np.int32), np.diff(starts))
-    item_rows = joined(log.items.rows_in(item_ids), positions_in(item_ids, events["item_id"]))[order]
-    times, weights = times[order], joined(feedback.weights, 1)[order]
+    columns = [
+        joined(log.items.rows_in(item_ids), positions_in(item_ids, events["item_id"])),
+        joined(feedback.weights, 1),
+        joined(feedback.regrets, False),
+        joined(feedback.quantities, 0),
+    ]
+    with ThreadPoolExecutor() as threads:  # they mostly wait for memory
+        item_rows, weights, regrets, quantities = threads.map(
+            lambda column: column[order] if column.any() else column, columns
+        )
 
-    if feedback.regrets.any():
-        quantities = (
-            np.ones_like(weights) if feedback.quantities is None else joined(feedback.quantities, 0)[order]
-        )
-        taken = taken_back(
-            starts, item_rows, times, joined(feedback.regrets, False)[order], quantities, len(item_ids)
-        )
+    if regrets.any():
+        taken = taken_back(starts, item_rows, times, regrets, quantities, len(item_ids))
         taken &= (weights > 0) & (order < len(log.users.codes))
         if taken.any():
             feedback.seen_only["later returned or rated low"] = int(taken.sum())
@@ -159,23 +162,3 @@ def _interactions(
         raise DivrecError(f"no row counts as liking: {'; '.join(feedback.seen_only)}")
     fitted = k_core(user_rows, item_rows, weights > 0, k) if k > 1 else np.ones(len(weights), np.bool_)
     return Interactions(user_rows, item_rows, times if timed else None, weights, fitted)
-
-
-@compiled
-def _history_order(user_rows: Rows, times: NDArray[np.float64], users: int) -> tuple[Offsets, Rows]:
-    """A stable sort by user and time, and where each user starts. Counting keeps it linear in the rows."""
-    starts = np.zeros(users + 1, np.int64)
-    for user in user_rows:
-        starts[user + 1] += 1
-    starts = np.cumsum(starts)
-    free, order = starts.copy(), np.empty(len(user_rows), np.int32)
-    latest, shuffled = np.full(users, -np.inf), np.zeros(users, np.bool_)
-    for row, user in enumerate(user_rows):
-        order[free[user]] = row
-        free[user] += 1
-        shuffled[user] |= times[row] < latest[user]
-        latest[user] = times[row]
-    for user in np.flatnonzero(shuffled):
-        rows = order[starts[user] : starts[user + 1]]
-        rows[:] = rows[np.argsort(times[rows], kind="mergesort")]
-    return starts, order

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from divrec.errors import DivrecError
 from divrec_training.data.columns import Table
-from divrec_training.data.values import blank_to_null, coded, parse_numbers, single
+from divrec_training.data.values import blank_to_null, coded, on_all_cores, parse_numbers, single
 
 PLAIN_DATES = [
     *["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%y", "%d.%m.%Y", "%Y%m%d"],
@@ -48,18 +48,15 @@ def times(table: Table, date_format: str | None) -> NDArray[np.float64]:
 
 
 def _detected(table: Table, cells: pl.Series, order: str | None) -> NDArray[np.float64]:
-    # Machine-written columns, which are the long ones, need no cleaning.
-    if cells.head(100).cast(pl.Float64, strict=False).count() == cells.head(100).count():
-        numbers = (
-            cells.to_frame().lazy().cast(pl.Float64, strict=False).collect(engine="streaming").to_series()
-        )
+    # Machine-written columns, which are the long ones, keep to one form and need no cleaning.
+    sample = cells.gather_every(len(cells) // 1000 + 1).drop_nulls()
+    if sample.cast(pl.Float64, strict=False).count() == len(sample):
+        numbers = on_all_cores(cells, pl.first().cast(pl.Float64, strict=False))
         if numbers.count() == cells.count():
             return _from_numbers(table, numbers).to_numpy()
-    cells = cells.cast(pl.String)
-    for pattern in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%SZ"):
-        if _strptime(cells.head(1), pattern).count() and (
-            (seconds := _strptime(cells, pattern)).count() == cells.count()
-        ):
+    elif pattern := _only_pattern(sample.cast(pl.String), order):
+        seconds = _strptime(cells.cast(pl.String), pattern)
+        if seconds.count() == cells.count():
             return seconds.to_numpy()
 
     codes, text = coded(cells)
@@ -69,6 +66,19 @@ def _detected(table: Table, cells: pl.Series, order: str | None) -> NDArray[np.f
         _from_dates(table, text.set(numbers.is_not_null(), None), order)
     )
     return seconds.to_numpy()[codes]
+
+
+def _only_pattern(sample: pl.Series, order: str | None) -> str | None:
+    dates = [*PLAIN_DATES, *(date for name in ([order] if order else ORDERS) for date in ORDERS[name])]
+    patterns = [date + clock for date, clock in product(dates, CLOCKS)]
+    patterns += [f"%Y-%m-%dT{clock.strip()}" for clock in CLOCKS]
+    counts = (
+        sample.head(1).to_frame().select(_seconds(pattern).alias(pattern) for pattern in patterns).count()
+    )
+    fitting = [
+        pattern for pattern in patterns if counts[0, pattern] and not _strptime(sample, pattern).has_nulls()
+    ]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _from_numbers(table: Table, numbers: pl.Series) -> pl.Series:
@@ -120,6 +130,11 @@ def _parse(text: pl.Series, dates: list[str]) -> pl.Series:
 
 
 def _strptime(text: pl.Series, pattern: str) -> pl.Series:
-    moments = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    seconds = moments.dt.epoch("us") / 1e6
-    return seconds.set((seconds < EARLIEST).fill_null(False), None)  # %Y takes "24" for the year 24
+    return on_all_cores(text, _seconds(pattern))
+
+
+def _seconds(pattern: str) -> pl.Expr:
+    seconds = (
+        pl.first().str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.epoch("us") / 1e6
+    )
+    return pl.when(seconds >= EARLIEST).then(seconds)  # %Y takes "24" for the year 24

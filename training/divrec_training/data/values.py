@@ -39,10 +39,13 @@ def positions_in(vocabulary: pl.Series, values: pl.Series) -> Rows:
     return found.cast(pl.Int32).fill_null(-1).to_numpy()
 
 
+def on_all_cores(cells: pl.Series, change: pl.Expr) -> pl.Series:
+    return cells.to_frame().lazy().select(change).collect(engine="streaming").to_series()
+
+
 def coded(cells: pl.Series) -> Coded:
     categories = pl.Categories.random()
-    column = cells.to_frame().lazy().select(pl.first().cast(pl.String).fill_null(""))
-    packed = column.cast(pl.Categorical(categories)).collect(engine="streaming").to_series()
+    packed = on_all_cores(cells, pl.first().cast(pl.String).fill_null("").cast(pl.Categorical(categories)))
     values = categories.to_series().str.strip_chars().replace("", None)
     return Coded(packed.to_physical().cast(pl.Int32).to_numpy(), values)
 

@@ -1,0 +1,90 @@
+"""How long a large CSV takes to become training arrays, beside DuckDB's bare read of the same file.
+
+python benchmarks/reading.py [--rows 2000000 20000000] [--repeats 3] [--dates epoch|iso|local]
+
+The file has a user, an item, a rating and a time in each row, in random order, which is the slow case.
+The bare read is DuckDB with its defaults, from the file into one Polars frame.
+Each timing has its own process, and leaves out imports and compilation.
+"""
+
+import argparse
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+import polars as pl
+
+from divrec_training.data.load import load_dataset
+from divrec_training.data.options import DataOptions
+from divrec_training.data.synthetic import synthetic_shop
+
+DATES = {"epoch": "%s", "iso": "%Y-%m-%d %H:%M:%S", "local": "%d/%m/%Y %H:%M"}
+
+
+def write(path: Path, rows: int, dates: str) -> None:
+    log = synthetic_shop(users=rows // 50, items=136_710, categories=3108, rows=rows).interactions
+    frame = pl.DataFrame(
+        {
+            "user_id": log.user_rows,
+            "item_id": log.item_rows,
+            "rating": np.random.default_rng(0).integers(1, 6, rows),
+            "timestamp": (log.times * 1000).astype(np.int64),
+        }
+    )
+    frame = frame.cast({"timestamp": pl.Datetime("ms")}).sample(fraction=1, shuffle=True, seed=0)
+    frame.write_csv(path, datetime_format=DATES[dates])
+    frame.head(1000).write_csv(path.with_name("warm-up.csv"), datetime_format=DATES[dates])
+
+
+def bare(path: Path) -> int:
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        return len(pl.DataFrame(database.read_csv(str(path))))
+
+
+def ready(path: Path) -> int:
+    return len(load_dataset(DataOptions(str(path))).interactions.user_rows)
+
+
+def measure(read, path: Path, rows: int) -> tuple[float, float]:
+    """Seconds, and the process's peak memory in GiB."""
+    read(path.with_name("warm-up.csv"))
+    start = time.perf_counter()
+    assert read(path) == rows
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def alone(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rows", type=int, nargs="+", default=[2_000_000, 20_000_000])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--dates", choices=DATES, default="epoch")
+    arguments = parser.parse_args()
+    print(f"{'rows':>12} {'bare s':>8} {'divrec s':>9} {'ratio':>6} {'s/million':>10} {'peak GiB':>9}")
+    for rows in arguments.rows:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "interactions.csv")
+            alone(write, path, rows, arguments.dates)
+            runs = [
+                [alone(measure, read, path, rows) for read in (bare, ready)] for _ in range(arguments.repeats)
+            ]
+        theirs, ours = (median(run[side][0] for run in runs) for side in (0, 1))
+        peak = max(run[1][1] for run in runs)
+        print(
+            f"{rows:12,} {theirs:8.2f} {ours:9.2f} {ours / theirs:6.2f} {ours / rows * 1e6:10.3f} {peak:9.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main()
