@@ -3,7 +3,8 @@
 python benchmarks/reading.py [--rows 2000000 20000000] [--repeats 3] [--dates epoch|iso|local]
 
 The file has a user, an item, a rating and a time in each row, in random order, which is the slow case.
-The bare read is DuckDB with its defaults, from the file into one Polars frame.
+A bare read is DuckDB alone, from the file into one Polars frame. It is timed twice: with the ids as text,
+which is what keeps 007 and 7 apart, and with DuckDB's defaults, which take these ids for integers.
 Each timing has its own process, and leaves out imports and compilation.
 """
 
@@ -42,10 +43,14 @@ def write(path: Path, rows: int, dates: str) -> None:
     frame.head(1000).write_csv(path.with_name("warm-up.csv"), datetime_format=DATES[dates])
 
 
-def bare(path: Path) -> int:
+def bare(path: Path, **settings) -> int:
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
-        return len(pl.DataFrame(database.read_csv(str(path))))
+        return len(pl.DataFrame(database.read_csv(str(path), **settings)))
+
+
+def bare_with_text_ids(path: Path) -> int:
+    return bare(path, dtype={"user_id": "VARCHAR", "item_id": "VARCHAR"})
 
 
 def ready(path: Path) -> int:
@@ -71,19 +76,17 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dates", choices=DATES, default="epoch")
     arguments = parser.parse_args()
-    print(f"{'rows':>12} {'bare s':>8} {'divrec s':>9} {'ratio':>6} {'s/million':>10} {'peak GiB':>9}")
+    print("      rows  divrec s  s/million  peak GiB  bare, text ids s (ratio)  bare, defaults s (ratio)")
     for rows in arguments.rows:
         with TemporaryDirectory() as folder:
             path = Path(folder, "interactions.csv")
             alone(write, path, rows, arguments.dates)
-            runs = [
-                [alone(measure, read, path, rows) for read in (bare, ready)] for _ in range(arguments.repeats)
-            ]
-        theirs, ours = (median(run[side][0] for run in runs) for side in (0, 1))
-        peak = max(run[1][1] for run in runs)
-        print(
-            f"{rows:12,} {theirs:8.2f} {ours:9.2f} {ours / theirs:6.2f} {ours / rows * 1e6:10.3f} {peak:9.2f}"
-        )
+            readers = (ready, bare_with_text_ids, bare)
+            runs = [[alone(measure, read, path, rows) for read in readers] for _ in range(arguments.repeats)]
+        ours, *theirs = (median(seconds for seconds, _ in timings) for timings in zip(*runs, strict=True))
+        peak = max(run[0][1] for run in runs)
+        ratios = "".join(f"{seconds:19.2f} ({ours / seconds:4.2f})" for seconds in theirs)
+        print(f"{rows:10,}{ours:10.2f}{ours / rows * 1e6:11.3f}{peak:10.2f}{ratios}")
 
 
 if __name__ == "__main__":

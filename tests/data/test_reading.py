@@ -46,6 +46,7 @@ MANY_ROWS = "u,a\n" * 300_000
         pytest.param(f"user,item\n{MANY_ROWS}u,b,c\n", {}, "Line: 300002", id="late bad line"),
         ('user,item,title\nu,a,x\nu,b,"12 pan\nu,c,y\n', {}, "row 2 of the data is never closed"),
         ('user,item\nu,"a\nu,b"\n', {}, "stray quotation mark"),
+        ("user,item,rating\nu,a,inf", {}, "'inf' in 'rating' is not a number"),
         (f"user,item\nu,{'x' * 257}", {}, "256 characters"),
         ("user,item\nu,4.71001E+12", {}, "a spreadsheet has rounded"),
         (LOG, {"interactions_table": "orders"}, "is for databases and workbooks"),
@@ -174,6 +175,17 @@ def test_the_commonest_description_is_the_title_and_a_customers_name_is_not(tmp_
 )
 def test_category_cells(tmp_path, items, flags, categories):
     assert categories_of(load(tmp_path, LOG, items, **flags))["a"] == categories
+
+
+def test_lookalike_categories_are_pointed_out(tmp_path):
+    dataset = load(tmp_path, LOG, "item,genre\na,Toys\nb,toys")
+    assert dataset.category_names == ["Toys", "toys"]
+    assert "'Toys', 'toys'" in dataset.summary["notes"][0]
+
+
+def test_numbers_may_change_their_form_far_down_a_file(tmp_path):
+    dataset = load(tmp_path, "user;item;rating\n" + "u;a;5\n" * 100 + "u;b;1,5\nu;c;N/A\n")
+    assert dataset.interactions.weights[-3:].tolist() == [1, 0, 1]
 
 
 def test_a_named_category_column_may_be_in_either_source(tmp_path):

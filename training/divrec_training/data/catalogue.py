@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import polars as pl
 
@@ -134,7 +135,17 @@ def _categories(table: Table, items: Coded, separator: str | None) -> pl.DataFra
             pairs = _exploded(pairs.with_columns(value=_split(table, name, pairs["value"], separator)))
         parts.append(pairs.select("item", pl.col("value").str.strip_chars()))
     pairs = pl.concat(parts).filter(~pl.col("value").is_in(NO_CATEGORY))
+    _note_lookalikes(table, pairs["value"].unique().sort().to_list())
     return pairs.with_columns(without_point_zero(pairs["value"]))
+
+
+def _note_lookalikes(table: Table, names: list[str]) -> None:
+    """They are not merged, because a request filters on the exact name."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            table.notes.append(f"categories that differ only in spelling stay apart: {other!a}, {name!a}")
+            return
 
 
 def _exploded(pairs: pl.DataFrame) -> pl.DataFrame:

@@ -26,6 +26,10 @@ class Table:
     """The source's own names for the columns in each role."""
     notes: list[str] = field(default_factory=list)
 
+    def note_skipped(self, lines: int) -> None:
+        if lines:
+            self.notes.append(f"{self.name}: skipped {lines} line(s) above the header")
+
     def reject(self, role: str, value: object, problem: str) -> DivrecError:
         return DivrecError(f"{self.name}: {str(value)[:80]!r} in {self.columns[role][0]!r} {problem}")
 
@@ -79,8 +83,11 @@ class Layout:
         digits = [bool(re.search(r"\d", "".join(rows[row]))) for row in filled]
         return filled[0] if len(filled) > 1 and not digits[0] and all(digits[1:]) else None
 
-    def take(self, name: str, header: Sequence[str], read: Callable[[list[int]], pl.DataFrame]) -> Table:
-        """Choose among `header`, which is all blanks for a table without one, and `read` those positions."""
+    def take(self, name: str, header: Sequence[str], read: Callable[[dict[int, str]], pl.DataFrame]) -> Table:
+        """Choose among `header`, which is all blanks for a table without one.
+
+        `read` gets the chosen positions, each with its role, and returns those columns in that order.
+        """
         header = [cell.strip() for cell in header]
         chosen: dict[str, list[int]] = {}
         # Flags first, so that a column which the user gave one role is not found for another.
@@ -99,7 +106,8 @@ class Layout:
             cell if cell and uses[cell] == 1 else f"{cell or 'column'} {at + 1}"
             for at, cell in enumerate(header)
         ]
-        wanted = sorted({position for positions in chosen.values() for position in positions})
+        # Ids come last, so that a column with two roles is read as ids are.
+        wanted = {at: role for role in reversed([*self.usual, "other"]) for at in chosen.get(role, [])}
         cells = dict(zip(wanted, read(wanted).get_columns(), strict=True))
         frame = pl.DataFrame(
             {

@@ -14,18 +14,18 @@ BATCH_ROWS = 50_000
 
 
 def read_database(source: str, table: str | None, layout: Layout) -> Table:
-    # The part after "?" may hold a password too, and either may hold a stray "@".
-    name = re.sub(r"://.*@", "://", re.sub(r"\?[^?@]*=.*", "", source, flags=re.S), flags=re.S)
-    name = name.partition("?")[0]
     try:
         url = sa.make_url(re.sub("^postgres:", "postgresql:", source))
-        if "@" in (url.host or ""):
+        # After a bare @ in a password, its second half would pass for the host.
+        if url.password and ("?" in url.password or source.count("@") > 1 + str(url.username).count("@")):
             raise ValueError
+        # The part after "?" may hold a password too.
+        name = sa.URL.create(url.drivername, None, None, url.host, url.port, url.database).render_as_string()
         engine = sa.create_engine(url, poolclass=sa.NullPool)
     except (sa.exc.ArgumentError, ValueError):
         raise DivrecError(
             f"--{layout.kind} is neither a local file nor a URL of a database that SQLAlchemy knows"
-            " (in a password, write @ as %40)"
+            " (in a password, write @ as %40 and ? as %3F)"
         ) from None
     except ModuleNotFoundError as error:
         if error.name == "psycopg":  # the command line names its extra
@@ -60,7 +60,7 @@ def _read(connection: sa.Connection, name: str, table: str | None, layout: Layou
     streaming = connection.execution_options(stream_results=True, no_parameters=True)
     with streaming.exec_driver_sql(query) as result:
 
-        def read(positions: list[int]) -> pl.DataFrame:
+        def read(positions: dict[int, str]) -> pl.DataFrame:
             schema = {str(at): pl.String for at in positions}
             batches = [
                 pl.DataFrame({str(at): [_text(row[at]) for row in rows] for at in positions}, schema)

@@ -81,7 +81,7 @@ def _read_parquet(path: Path, layout: Layout) -> Table:
     partitions = {name: pl.lit(unquote(value)) for name, value in folders.items() if name not in header}
     scan = scan.with_columns(**partitions)
     return layout.take(
-        str(path), [*header, *partitions], lambda wanted: scan.select(pl.nth(wanted)).collect()
+        str(path), [*header, *partitions], lambda wanted: scan.select(pl.nth(*wanted)).collect()
     )
 
 
@@ -109,8 +109,7 @@ def _read_workbook(path: Path, sheet: str | None, layout: Layout) -> Table:
 def _read_sheet(name: str, cells: pl.DataFrame, layout: Layout) -> Table:
     rows = cells.head(HEADER_SEARCH_ROWS).fill_null("").rows()
     if (top := layout.header_row(rows)) is None:
-        return layout.take(name, [""] * cells.width, lambda wanted: cells[:, wanted])
-    table = layout.take(name, rows[top], lambda wanted: cells[top + 1 :, wanted])
-    if above := sum(any(row) for row in rows[:top]):
-        table.notes.append(f"{name}: skipped {above} line(s) above the header")
+        return layout.take(name, [""] * cells.width, lambda wanted: cells[:, list(wanted)])
+    table = layout.take(name, rows[top], lambda wanted: cells[top + 1 :, list(wanted)])
+    table.note_skipped(sum(any(row) for row in rows[:top]))
     return table

@@ -31,7 +31,7 @@ class Coded(NamedTuple):
 
     def rows_in(self, vocabulary: pl.Series) -> Rows:
         """Each row's position in `vocabulary`, or -1."""
-        return positions_in(vocabulary, self.values)[self.codes]
+        return positions_in(vocabulary, self.values).take(self.codes)
 
 
 def positions_in(vocabulary: pl.Series, values: pl.Series) -> Rows:
@@ -46,8 +46,10 @@ def on_all_cores(cells: pl.Series, change: pl.Expr) -> pl.Series:
 def coded(cells: pl.Series) -> Coded:
     categories = pl.Categories.random()
     packed = on_all_cores(cells, pl.first().cast(pl.String).fill_null("").cast(pl.Categorical(categories)))
-    values = categories.to_series().str.strip_chars().replace("", None)
-    return Coded(packed.to_physical().cast(pl.Int32).to_numpy(), values)
+    codes = packed.to_physical()
+    every_code = pl.int_range(pl.lit(codes).max().fill_null(-1).cast(pl.Int64) + 1, dtype=pl.UInt32)
+    text = pl.select(every_code.cat.to(packed.dtype).cast(pl.String)).to_series()
+    return Coded(codes.to_numpy().view(np.int32), text.str.strip_chars().replace("", None))
 
 
 def single(table: Table, role: str) -> pl.Series:
@@ -91,7 +93,11 @@ def blank_to_null(text: pl.Series) -> pl.Series:
 
 def parse_numbers(text: pl.Series, *, small: bool = False) -> pl.Series:
     """Null where a cell is no number. In `small` numbers a comma never marks thousands."""
-    text = text.str.to_lowercase().replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
+    text = (
+        text.str.normalize("NFKC")
+        .str.to_lowercase()
+        .replace({"true": "1", "yes": "1", "false": "0", "no": "0"})
+    )
     text = text.str.replace_all(r"[\s'\u2019]", "").str.replace("\u2212", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write a return
     if small or text.str.contains(r",(\d{1,2}|\d{4,})(e.*)?$|^-?\d{1,3}(\.\d{3}){2,}$|\.\d{3},").any():
@@ -105,7 +111,10 @@ def parse_numbers(text: pl.Series, *, small: bool = False) -> pl.Series:
 
 def numbers(table: Table, role: str) -> NDArray[np.float32]:
     """NaN where a cell is blank."""
-    codes, text = coded(single(table, role))
+    cells = single(table, role)
+    if cells.dtype.is_numeric() and not np.isinf(values := cells.cast(pl.Float32).to_numpy()).any():
+        return values
+    codes, text = coded(cells)
     text = blank_to_null(text)
     parsed = parse_numbers(text, small=role == "rating")
     if len(bad := text.filter(parsed.is_null() & text.is_not_null())):

@@ -1,0 +1,66 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from divrec.errors import DivrecError
+from divrec_training.data.load import load_dataset
+from divrec_training.data.options import DataOptions
+from tests.data.helpers import categories_of, pairs_of
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript(
+            """
+            CREATE TABLE orders (customer_id, sku, note);
+            INSERT INTO orders VALUES (1, '007', '50%'), (2, 7, 'a:b'), (NULL, 7, '');
+            CREATE TABLE products (id, category);
+            INSERT INTO products VALUES ('007', 'Spies');
+            """
+        )
+    return f"sqlite:///{tmp_path / 'shop.db'}"
+
+
+def test_tables_and_queries(shop):
+    dataset = load_dataset(DataOptions(shop, shop, "orders", "main.products"))
+    assert pairs_of(dataset) == [("1", "007"), ("2", "7")]
+    assert categories_of(dataset) == {"007": ["Spies"], "7": []}
+    query = "select * from orders where note like '%:b'"
+    assert pairs_of(load_dataset(DataOptions(shop, interactions_table=query))) == [("2", "7")]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [(None, "--interactions-table.*'orders', 'products'"), ("sales", "no such table: sales")],
+)
+def test_the_table_must_be_clear(shop, table, message):
+    with pytest.raises(DivrecError, match=message):
+        load_dataset(DataOptions(shop, interactions_table=table))
+
+
+def test_a_missing_sqlite_file_is_not_created(tmp_path):
+    with pytest.raises(DivrecError, match="no such file"):
+        load_dataset(DataOptions(f"sqlite:///{tmp_path / 'absent.db'}"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:sesame@/shop?host={folder}",
+        "postgres://me@/shop?host={folder}&password=sesame",
+        "postgres://me@/shop?host={folder}&password=open@sesame",
+        "postgresql://me:open@sesame@/shop?host={folder}",
+        "postgresql://me:sesame?a=b@/shop?host={folder}",
+        "postgresql:/me:sesame@/shop",
+        "nosuchsql://me:sesame@/shop",
+    ],
+)
+def test_no_message_shows_the_password(tmp_path, url):
+    """The host is an empty folder, in which PostgreSQL's client finds no socket."""
+    options = DataOptions(url.format(folder=tmp_path))
+    with pytest.raises(DivrecError) as error:
+        load_dataset(options)
+    assert "sesame" not in f"{error.value} {options}"
