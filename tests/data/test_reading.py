@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -46,6 +47,7 @@ MANY_ROWS = "u,a\n" * 300_000
         pytest.param(f"user,item\n{MANY_ROWS}u,b,c\n", {}, "Line: 300002", id="late bad line"),
         ('user,item,title\nu,a,x\nu,b,"12 pan\nu,c,y\n', {}, "row 2 of the data is never closed"),
         ('user,item\nu,"a\nu,b"\n', {}, "stray quotation mark"),
+        ('user,item\n"{""id"":1}",a', {}, "is a JSON object"),
         ("user,item,rating\nu,a,inf", {}, "'inf' in 'rating' is not a number"),
         (f"user,item\nu,{'x' * 257}", {}, "256 characters"),
         ("user,item\nu,4.71001E+12", {}, "a spreadsheet has rounded"),
@@ -87,6 +89,9 @@ def test_a_broken_file_is_named(tmp_path, name, content):
         ("user_id,customer_id,item\n1,2,a", {"user_column": "Customer ID"}, [("2", "a")]),
         ("who,what\n1,2\n3,4", {"user_column": "1", "item_column": "2"}, [("1", "2"), ("3", "4")]),
         ("1,item\n3,4", {"user_column": "1", "item_column": "2"}, [("1", "item"), ("3", "4")]),
+        ("user,product,sku\nu,Lamp,a", {}, [("u", "a")]),
+        ("My export\n\n1,2\n3,4", {"user_column": "1", "item_column": "2"}, [("1", "2"), ("3", "4")]),
+        ("u,a,Action\nv,b,Drama", {"user_column": "1", "item_column": "2"}, [("u", "a"), ("v", "b")]),
         ("sep=;\nuser;item\nu;a,b", {}, [("u", "a,b")]),
         ("user item\nu a", {"separator": " "}, [("u", "a")]),
         ('user,item,title\nu,a,"two\nlines"\nu,b\nu,c,12" pan', {}, [("u", "a"), ("u", "b"), ("u", "c")]),
@@ -175,6 +180,23 @@ def test_the_commonest_description_is_the_title_and_a_customers_name_is_not(tmp_
 )
 def test_category_cells(tmp_path, items, flags, categories):
     assert categories_of(load(tmp_path, LOG, items, **flags))["a"] == categories
+
+
+def test_typed_columns_of_any_kind_may_be_in_a_catalogue(tmp_path):
+    items = {"item": ["a"], "genres": [[{"id": 1, "name": "Drama"}]], "length": [timedelta(hours=2)]}
+    pl.DataFrame(items).write_parquet(path := tmp_path / "items.parquet")
+    (tmp_path / "log.csv").write_text(LOG)
+    options = DataOptions(str(tmp_path / "log.csv"), str(path))
+    dataset = load_dataset(options)
+    assert (dataset.category_names, dataset.summary["sources"]["items"]["unused"]) == (["Drama"], ["length"])
+    pl.DataFrame(items).drop("genres").write_parquet(path)
+    assert load_dataset(options).category_names == []
+
+
+def test_an_id_that_looks_missing_is_kept_and_pointed_out(tmp_path):
+    dataset = load(tmp_path, "user,item\nNULL,a")
+    assert dataset.user_ids == ["NULL"]
+    assert "'NULL'" in dataset.summary["notes"][0]
 
 
 def test_lookalike_categories_are_pointed_out(tmp_path):

@@ -11,7 +11,6 @@ from unicodedata import normalize
 
 import polars as pl
 
-from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
 from divrec_training.data.columns import Table
 from divrec_training.data.names import STATUS_FLAGS, plain
@@ -88,11 +87,8 @@ def _titles(table: Table, items: Coded) -> pl.DataFrame:
 
 
 def _is_flag(cells: pl.Series) -> bool:
-    return (
-        not cells.dtype.is_nested()
-        and cells.dtype != pl.Binary
-        and _words(cells.unique()).is_in(YES + NO).all()
-    )
+    simple = cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean)
+    return simple and _words(cells.unique()).is_in(YES + NO).all()
 
 
 def _words(cells: pl.Series) -> pl.Series:
@@ -121,15 +117,13 @@ def _categories(table: Table, items: Coded, separator: str | None) -> pl.DataFra
     }
     parts = []
     for name, cells in columns.items():
-        inner = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else cells.dtype
-        if inner.is_nested():
-            raise DivrecError(
-                f"{table.name}: {name!r} is neither text nor a list of text (--category-column)"
-            )
         if len(columns) > 1 and _is_flag(cells):
             pairs = _pairs(items, _words(cells).is_in(YES)).filter("value").with_columns(value=pl.lit(name))
+        elif cells.dtype == pl.List(pl.String):
+            pairs = _exploded(_pairs(items, cells))
         elif cells.dtype.is_nested():
-            pairs = _exploded(_pairs(items, cells.cast(pl.List(pl.String))))
+            lists = pl.Series(list(map(_names, cells.to_list())), dtype=pl.List(pl.String))
+            pairs = _exploded(_pairs(items, lists))
         else:
             pairs = _pairs(items, cells.cast(pl.String))
             pairs = _exploded(pairs.with_columns(value=_split(table, name, pairs["value"], separator)))

@@ -24,6 +24,7 @@ class Table:
     frame: pl.DataFrame
     columns: dict[str, list[str]]
     """The source's own names for the columns in each role."""
+    header: list[str]
     notes: list[str] = field(default_factory=list)
 
     def note_skipped(self, lines: int) -> None:
@@ -65,23 +66,25 @@ class Layout:
         return cls("items", usual, given, tuple(role for role in ("category", "title") if role in found))
 
     def header_row(self, rows: Sequence[Sequence[str]]) -> int | None:
-        """The row that names most roles, or else a first row of words above rows with digits."""
+        """The row with the most known column names, or else a first row of words above rows with digits."""
+        known = {role: {*usual, plain(self.given[role] or "")} for role, usual in self.usual.items()}
+        any_name, id_names = set().union(*known.values()), known["item"].union(known.get("user", ()))
 
         def evidence(row: int) -> tuple[int, int]:
             cells = {plain(cell) for cell in rows[row]} - {""}
             words = {cell for cell in cells if not cell.isdigit()}
-            roles = sum(
-                not words.isdisjoint([*usual, plain(self.given[role] or "")])
-                for role, usual in self.usual.items()
-            )
-            # One such word beside a number is a film called "Title", not a header.
-            return (roles if roles > 1 or words == cells else 0), len(cells)
+            found = len(words & any_name)
+            # One known word may be data: a genre called "Action", or "Movie" beside a number.
+            return (found if found > 1 or (words == cells and words & id_names) else 0), len(cells)
 
         filled = [row for row, cells in enumerate(rows) if "".join(cells).strip()]
         if filled and evidence(best := max(filled, key=evidence))[0]:
             return best
         digits = [bool(re.search(r"\d", "".join(rows[row]))) for row in filled]
-        return filled[0] if len(filled) > 1 and not digits[0] and all(digits[1:]) else None
+        if len(filled) < 2 or digits[0] or not all(digits[1:]):
+            return None
+        is_title = len(rows[filled[0]]) == 1 < len(rows[filled[1]])
+        return None if is_title else filled[0]
 
     def take(self, name: str, header: Sequence[str], read: Callable[[dict[int, str]], pl.DataFrame]) -> Table:
         """Choose among `header`, which is all blanks for a table without one.
@@ -117,7 +120,7 @@ class Layout:
             }
         )
         roles = [role for role in [*self.usual, "other"] if chosen.get(role)]
-        return Table(name, frame, {role: [labels[at] for at in chosen[role]] for role in roles})
+        return Table(name, frame, {role: [labels[at] for at in chosen[role]] for role in roles}, labels)
 
     def _choose(self, name: str, role: str, header: list[str], taken: set[int]) -> list[int]:
         flag = "--items-id-column" if (self.kind, role) == ("items", "item") else f"--{role}-column"
@@ -125,6 +128,8 @@ class Layout:
         listing = f"its columns are {', '.join(map(repr, header[:30]))}"
         if not any(header):
             listing = f"it has no header, so give a position from 1 to {len(header)}"
+        if len(header) == 1:
+            listing += " (if it has more columns, pass --separator)"
 
         if (given := self.given[role]) is None:
             found = _usual(self.usual[role], header, taken)

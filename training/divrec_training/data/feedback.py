@@ -103,7 +103,7 @@ def _weigh_events(feedback: Feedback, table: Table, options: DataOptions) -> Non
     feedback.mark_seen_only((weights == 0)[codes], "an event type of weight 0")
     feedback.weights = weights[codes]
     feedback.regrets |= (np.isin(types, REGRETS.split()) & (weights == 0))[codes]
-    used = sorted({f"{name} = {weight:g}" for name, weight in zip(types, weights, strict=True) if name})
+    used = sorted({f"{name or '(blank)'} = {weight:g}" for name, weight in zip(types, weights, strict=True)})
     table.notes.append(f"event weights: {', '.join(used[:20])}")
 
 

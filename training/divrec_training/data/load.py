@@ -104,7 +104,12 @@ def _distinct(*columns: pl.Series) -> pl.Series:
 
 
 def _source(table: Table) -> dict[str, Any]:
-    return {"name": table.name, "columns": {role: ", ".join(names) for role, names in table.columns.items()}}
+    used = {name for names in table.columns.values() for name in names}
+    return {
+        "name": table.name,
+        "columns": table.columns,
+        "unused": [name for name in table.header if name not in used],
+    }
 
 
 def _listed_items(table: Table, touched: pl.Series) -> Coded:

@@ -30,9 +30,10 @@ def _best_first(names: str) -> dict[str, Name]:
 
 
 _ID = "id uuid key idx number no num nr code ref -"
+_THINGS = "item product prod article movie film book track song video anime game content"
 _WHEN = "timestamp datetime ts at date dt dat on time"
 _PRODUCT_TITLES = "producttitle itemtitle movietitle booktitle productname itemname articlename prodname"
-_DESCRIPTIONS = "itemdescription productdescription description"
+_DESCRIPTIONS = "product item itemdescription productdescription description"
 
 USER = {
     **_any_of("user customer cust member client shopper buyer reviewer subscriber household", _ID),
@@ -42,7 +43,8 @@ USER = {
     **_any_of("session", _ID, rank=3),
 }
 ITEM = {
-    **_any_of("item product prod article movie film book track song video anime game content", _ID),
+    **_any_of(_THINGS, _ID.removesuffix("-")),
+    **_any_of(_THINGS, rank=1),  # beside a SKU, "product" is its name
     **_any_of("sku stock", "id code number no"),
     **_any_of("sku asin isbn iid productsku itemsku lineitemsku"),
     **_any_of("parentasin ean upc gtin barcode", rank=1),

@@ -32,7 +32,7 @@ def read_source(source: str, part: str | None, layout: Layout, options: DataOpti
     except pl.exceptions.PolarsError as error:
         raise DivrecError(f"{source}: the files' columns differ in type: {error}") from error
     notes = [note for table in tables for note in table.notes]
-    return Table(f"{source} ({len(tables)} files)", frame, first.columns, notes)
+    return Table(f"{source} ({len(tables)} files)", frame, first.columns, first.header, notes)
 
 
 def _paths(source: str) -> list[Path]:

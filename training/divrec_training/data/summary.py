@@ -43,12 +43,18 @@ def print_summary(summary: dict[str, Any]) -> None:
     Console().print(table)
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6} more"])
+
+
 def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary.get("synthetic"):
         yield "Data", "a synthetic shop: every customer and product is made up"
     for role, source in summary.get("sources", {}).items():
         yield f"{role.capitalize()} from", source["name"]
-        yield "  columns", ", ".join(f"{role} = {name}" for role, name in source["columns"].items())
+        yield "  columns", "; ".join(f"{role} = {_some(names)}" for role, names in source["columns"].items())
+        if source["unused"]:
+            yield "  not used", _some(source["unused"])
     yield "Rows read", f"{summary['rows_read']:,}"
     for label, key in (("  dropped", "dropped"), ("  seen, not liked", "seen_only")):
         for reason, rows in summary.get(key, {}).items():

@@ -10,6 +10,11 @@ from divrec.model.arrays import Flags, Rows
 from divrec_training.data.columns import Table
 
 MAX_ID_LENGTH = 256
+NOT_IDS = {
+    r"\n": "spans lines, which points to a stray quotation mark",
+    r"^\d[.,]\d+[eE]\+\d\d$": "is a long number that a spreadsheet has rounded; export the ids as text",
+    r'^\{".*\}$': "is a JSON object, not an id; export the id as a field of its own",
+}
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "0000-00-00", "0000-00-00 00:00:00"]
 
 
@@ -53,10 +58,12 @@ def coded(cells: pl.Series) -> Coded:
 
 
 def single(table: Table, role: str) -> pl.Series:
-    """A column that must hold one plain value in each row."""
+    """A column that must hold one text, number or date in each row."""
     cells = table.frame[role]
-    if cells.dtype.is_nested():
-        raise table.reject(role, cells.dtype, f"is not one value a row; choose another with --{role}-column")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Time, pl.Duration):
+        raise table.reject(
+            role, cells.dtype, f"is the wrong type of column; choose another with --{role}-column"
+        )
     return cells
 
 
@@ -69,15 +76,15 @@ def ids(table: Table, role: str) -> Coded:
     elif cells.dtype == pl.Binary:
         cells = cells.bin.encode("hex")
     codes, values = coded(cells)
+    for pattern, problem in NOT_IDS.items():
+        if len(bad := values.filter(values.str.contains(pattern))):
+            raise table.reject(role, bad.sort()[0], problem)
     if len(long := values.filter(values.str.len_chars() > MAX_ID_LENGTH)):
-        raise table.reject(
-            role, long[0], f"is longer than the {MAX_ID_LENGTH} characters that an id may have"
+        raise table.reject(role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have")
+    for word in sorted(values.filter(values.is_in(["NULL", "null", "None", "NaN", "nan", "#N/A"]))):
+        table.notes.append(
+            f"{table.name}: {word!r} is taken as one {role}'s id; only an empty cell is missing"
         )
-    if len(broken := values.filter(values.str.contains("\n", literal=True))):
-        raise table.reject(role, broken[0], "spans lines, which points to a stray quotation mark")
-    if len(rounded := values.filter(values.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"))):
-        problem = "is a long number that a spreadsheet has rounded; export the ids as text"
-        raise table.reject(role, rounded.sort()[0], problem)
     return Coded(codes, without_point_zero(values))
 
 
