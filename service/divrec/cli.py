@@ -21,6 +21,7 @@ COMMANDS = {
 EXTRA_OF_MODULE = {
     "faiss": "cpu",
     "psycopg": "postgres",
+    "duckdb": "train",
     "fastexcel": "train",
     "polars": "train",
     "scipy": "train",

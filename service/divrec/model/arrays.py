@@ -11,6 +11,8 @@ Rows = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
+NO_ROWS: Rows = np.empty(0, np.int32)
+
 
 class Ragged(NamedTuple):
     """Lists of rows, end to end: list i is `values[starts[i]:starts[i + 1]]`."""
@@ -48,6 +50,21 @@ class Ragged(NamedTuple):
 
     def at(self, row: int) -> Rows:
         return self.values[self.span(row)]
+
+    def places(self, rows: NDArray[Any]) -> "Ragged":
+        """Where in `values` each of these lists lies."""
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = starts_of(lengths)
+        shifts = np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return Ragged(starts, np.arange(starts[-1]) + shifts)
+
+    def take(self, rows: NDArray[Any]) -> "Ragged":
+        starts, places = self.places(rows)
+        return Ragged(starts, self.values[places])
+
+    def where(self, keep: Flags) -> "Ragged":
+        """The same lists with only the values flagged."""
+        return Ragged(starts_of(keep)[self.starts], self.values[keep])
 
     def inverted(self, size: int) -> "Ragged":
         return Ragged.from_pairs(self.values, self.owners, size)

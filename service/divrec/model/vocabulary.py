@@ -1,0 +1,68 @@
+"""Strings kept in flat arrays, so that a million of them can be memory-mapped and shared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from divrec.model.arrays import Offsets, Rows, starts_of
+
+
+@dataclass(frozen=True)
+class Texts:
+    starts: Offsets
+    encoded: NDArray[np.uint8]
+    """Each string as JSON, quotes included, so that a reply can copy it as it is."""
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Texts":
+        encoded, lengths = bytearray(), []
+        for part in map(orjson.dumps, texts):
+            encoded += part
+            lengths.append(len(part))
+        return cls(starts_of(lengths), np.frombuffer(encoded, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, row: int) -> str:
+        text: str = orjson.loads(self.encoded.data[self.starts[row] : self.starts[row + 1]])
+        return text
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Ids to rows and back."""
+
+    ids: Texts
+    hashes: NDArray[np.uint64]
+    """Sorted."""
+    hash_rows: Rows
+
+    @classmethod
+    def of(cls, ids: Sequence[str]) -> "Vocabulary":
+        hashes = np.fromiter(map(hash_id, ids), np.uint64, len(ids))
+        order = np.argsort(hashes, kind="stable")
+        return cls(Texts.of(ids), hashes[order], order.astype(np.int32))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, row: int) -> str:
+        return self.ids[row]
+
+    def row(self, id_: str) -> int | None:
+        wanted = np.uint64(hash_id(id_))
+        at = self.hashes.searchsorted(wanted)
+        while at < len(self.hashes) and self.hashes[at] == wanted:
+            if self.ids[row := int(self.hash_rows[at])] == id_:
+                return row
+            at += 1
+        return None
+
+
+def hash_id(id_: str) -> int:
+    return xxh3_64_intdigest(id_.encode())

@@ -1,0 +1,25 @@
+"""A list is built rung by rung. Pools and weights depend on the rung and never on k, so a short list
+is the start of a long one."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from divrec.model.arrays import Floats
+
+MAX_K = 1000
+RUNG_ENDS = (10, 20, 50, 100, 200, 300, 500, MAX_K)
+ENDS = np.array(RUNG_ENDS)
+POOL_SIZES = np.array([100, 150, 260, 420, 700, 950, 1400, 2400])
+
+
+def rung_count(length: int) -> int:
+    """How many rungs a list of this length touches."""
+    return bisect_left(RUNG_ENDS, length) + 1
+
+
+def weights_at(levels: Floats, diversity: float) -> Floats:
+    """Each rung's weight of variety: 0 at diversity 0, `levels[0]` at 0.5 and `levels[1]` at 1."""
+    if diversity <= 0.5:
+        return np.asarray(levels[0] * (2 * diversity))
+    return np.asarray(levels[0] + (levels[1] - levels[0]) * (2 * diversity - 1))

@@ -1,0 +1,124 @@
+"""Relevance of a pool's items to one user."""
+
+import numpy as np
+
+from divrec.compiled import compiled
+from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.model.parts import Model, Network, Signals
+from divrec.ranking.profile import Profile
+
+# A request reads this many of the latest likes, and this many related items over all of them.
+RECENT_LIKES = 64
+RELATED_BUDGET = 4096
+LATEST_DECAY = 0.8
+USER_FEATURES = ("match", "taste", "related", "related_to_latest", "category_share", "history_length")
+_MATCH, _TASTE, _RELATED, _LATEST, _CATEGORY, _LENGTH, _STATISTICS = range(len(USER_FEATURES) + 1)
+
+
+def score(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
+    """`rows` are model rows. `scratch` is items x 2 zeros, and is zeros again afterwards."""
+    match profile.scoring:
+        case "popularity":
+            return model.popularity[rows]
+        case "match":
+            return inner_products(model.matching.items, rows, profile.vector)
+        case "generator":
+            return sigmoid(inner_products(model.taste.items, rows, profile.taste))
+        case "learned":
+            return _forward(model.scorer.network, features(model, profile, rows, category_count, scratch))
+
+
+def features(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
+    """Features x rows: USER_FEATURES, then the items' statistics."""
+    return _features(
+        rows,
+        model.matching.items,
+        profile.vector,
+        model.taste.items,
+        profile.taste,
+        profile.likes,
+        model.scorer.signals,
+        model.item_categories,
+        category_count,
+        scratch,
+    )
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
+@compiled
+def inner_products(table: Floats, rows: Rows, vector: Floats) -> Floats:
+    products = np.empty(len(rows), np.float32)
+    for place, row in enumerate(rows):
+        total = np.float32(0)
+        for column in range(len(vector)):
+            total += table[row, column] * vector[column]
+        products[place] = total
+    return products
+
+
+@compiled
+def _features(
+    rows: Rows,
+    matching: Floats,
+    vector: Floats,
+    tastes: Floats,
+    taste: Floats,
+    likes: Rows,
+    signals: Signals,
+    item_categories: Ragged,
+    category_count: int,
+    support: Floats,
+) -> Floats:
+    statistics, (related_starts, related), relatedness = signals
+    starts, categories = item_categories
+    recent = likes[-RECENT_LIKES:]
+    depth, share = RELATED_BUDGET // len(recent), np.float32(1 / len(recent))
+    latest = np.float32((1 - LATEST_DECAY) / (1 - LATEST_DECAY ** len(recent)))
+    category_shares = np.zeros(category_count, np.float32)
+    for item in recent[::-1]:
+        for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
+            support[related[at], 0] += share * relatedness[at]
+            support[related[at], 1] += latest * relatedness[at]
+        latest *= np.float32(LATEST_DECAY)
+        for at in range(starts[item], starts[item + 1]):
+            category_shares[categories[at]] += share / np.float32(starts[item + 1] - starts[item])
+
+    result = np.empty((_STATISTICS + statistics.shape[1], len(rows)), np.float32)
+    matches, likenesses = inner_products(matching, rows, vector), inner_products(tastes, rows, taste)
+    length = np.log(len(likes))
+    for place, row in enumerate(rows):
+        total = np.float32(0)
+        for at in range(starts[row], starts[row + 1]):
+            total += category_shares[categories[at]]
+        result[_MATCH, place], result[_TASTE, place] = matches[place], likenesses[place]
+        result[_RELATED, place] = np.sqrt(support[row, 0])
+        result[_LATEST, place] = np.sqrt(support[row, 1])
+        result[_CATEGORY, place] = np.sqrt(total / np.float32(starts[row + 1] - starts[row]))
+        result[_LENGTH, place] = length
+        for column in range(statistics.shape[1]):
+            result[_STATISTICS + column, place] = statistics[row, column]
+
+    for item in recent:
+        for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
+            support[related[at], 0] = support[related[at], 1] = 0
+    return result
+
+
+@compiled
+def _forward(network: Network, inputs: Floats) -> Floats:
+    count = inputs.shape[1]
+    scores, unit = np.zeros(count, np.float32), np.empty(count, np.float32)
+    for feature, weight in enumerate(network.linear):
+        for place in range(count):
+            scores[place] += weight * inputs[feature, place]
+    for at, output in enumerate(network.output):
+        unit[:] = network.bias[at]
+        for feature, weight in enumerate(network.hidden[at]):
+            for place in range(count):
+                unit[place] += weight * inputs[feature, place]
+        for place in range(count):
+            scores[place] += output * max(unit[place], np.float32(0))
+    return scores
