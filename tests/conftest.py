@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from divrec_training.data.synthetic import synthetic_shop
+from tests.shop import train_quickly
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -14,6 +17,17 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return synthetic_shop(users=500, items=1200)
+
+
+@pytest.fixture(scope="session")
+def trained(shop):
+    """(model, provenance) of the small synthetic shop."""
+    return train_quickly(shop)
 
 
 @pytest.hookimpl(wrapper=True)

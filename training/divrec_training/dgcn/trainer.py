@@ -1,0 +1,114 @@
+"""DGCN's training loop, for either encoder and either loss."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from divrec.model.parts import Tower
+from divrec_training.dgcn.adversary import Adversary
+from divrec_training.dgcn.config import DgcnConfig
+from divrec_training.dgcn.encoders import ENCODERS
+from divrec_training.dgcn.samplers import NegativeSampler, PositiveSampler
+from divrec_training.graph import Graph, Holdout
+from divrec_training.sampling import RowSampler
+from divrec_training.towers import recall_of
+
+# The adversary's loss is estimated on this many of a batch's items, as its cost grows with the categories.
+ADVERSARY_ITEMS = 256
+
+Epoch = dict[str, float]
+
+
+class Fitted(NamedTuple):
+    tower: Tower
+    best_epoch: int
+    curve: list[Epoch]
+
+
+def softmax_loss(positives: Tensor, negatives: Tensor, real: Tensor) -> Tensor:
+    """Each positive against all of its row's negatives."""
+    losses = functional.softplus(negatives.logsumexp(1, keepdim=True) - positives)
+    return (losses * real).sum() / real.sum()
+
+
+def log_loss(positives: Tensor, negatives: Tensor, real: Tensor) -> Tensor:
+    """Equation 4, as a mean over positive and negative samples."""
+    total = (functional.softplus(-positives) * real).sum() + functional.softplus(negatives).sum()
+    return total / (real.sum() + negatives.numel())
+
+
+LOSSES = {"softmax": softmax_loss, "log": log_loss}
+
+
+class Dgcn(nn.Module):
+    def __init__(self, graph: Graph, config: DgcnConfig, device: torch.device) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = ENCODERS[config.encoder](graph, config, device)
+        self.adversary = Adversary(self.encoder.width, graph.category_count, config.gamma)
+        self.positives = PositiveSampler(graph, config, device)
+        self.negatives = NegativeSampler(graph.item_categories, config.beta, device)
+        self.popular = RowSampler((graph.popularity(config.half_life) + 0.5) ** 0.5, device)
+        self.to(device)
+
+    def forward(self, count: int) -> Tensor:
+        """A fresh batch's recommendation loss, classifier loss and classifier accuracy."""
+        batch = self.positives.draw(count)
+        own = torch.cat([batch.items, self.negatives.draw(batch.items[:, 0], self.config.negatives)], dim=1)
+        rows = torch.cat([own.flatten(), self.popular.draw(self.config.shared_negatives)])
+        users, items = self.encoder.users(batch), self.encoder.items(rows)
+        own_items, shared = items.split([own.numel(), self.config.shared_negatives])
+        logits = (own_items.view(*own.shape, -1) * users[:, None]).sum(2)
+        positives, negatives = logits.split([self.positives.group, self.config.negatives], dim=1)
+        loss = LOSSES[self.config.loss](
+            positives, torch.cat([negatives, users @ shared.T], dim=1), batch.real
+        )
+        categories = self.negatives.categories_of.draw(own.flatten()[:ADVERSARY_ITEMS], 1)[:, 0]
+        return torch.stack([loss, *self.adversary(own_items[:ADVERSARY_ITEMS], categories)])
+
+
+def fit_dgcn(
+    graph: Graph,
+    config: DgcnConfig,
+    device: torch.device,
+    until: Holdout | int,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> Fitted:
+    """Train until recall on a holdout stops rising and keep the best epoch, or for a number of epochs."""
+    model = Dgcn(graph, config, device)
+    optimiser = torch.optim.Adam(
+        model.parameters(),
+        config.learning_rate,
+        weight_decay=config.weight_decay,
+        amsgrad=config.amsgrad,
+        fused=True,
+    )
+    steps = model.positives.steps
+    schedule = torch.optim.lr_scheduler.LinearLR(
+        optimiser, 1.0, 0.0 if config.anneal else 1.0, config.epochs * steps
+    )
+    curve: list[Epoch] = []
+    best, best_recall = None, -1.0
+    for epoch in range(1, (until if isinstance(until, int) else config.epochs) + 1):
+        totals = torch.zeros(3, device=device)
+        for _ in range(steps):
+            figures = model(model.positives.batch_size)
+            optimiser.zero_grad()
+            figures[:2].sum().backward()
+            optimiser.step()
+            schedule.step()
+            totals += figures.detach()
+        loss, _, accuracy = (totals / steps).tolist()
+        curve.append({"epoch": epoch, "loss": loss, "classifier_accuracy": accuracy})
+        if isinstance(until, Holdout):
+            tower = model.encoder.export()
+            recall = curve[-1]["recall"] = recall_of(tower, graph, until, config.validation_k, device)
+            if recall >= best_recall:
+                best, best_recall = Fitted(tower, epoch, curve), recall
+        on_epoch(curve[-1])
+        if best and epoch - best.best_epoch >= config.patience:
+            break
+    return best or Fitted(model.encoder.export(), len(curve), curve)

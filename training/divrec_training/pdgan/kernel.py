@@ -1,0 +1,73 @@
+"""Equations 2 and 3: a low-rank kernel L = A A' under which diverse sets outweigh similar ones."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from divrec.model.arrays import Floats, Ragged
+from divrec_training.graph import Graph
+from divrec_training.pdgan.config import KernelConfig
+from divrec_training.pdgan.sets import diverse_sets, similar_sets
+
+
+def log_determinants(factors: Tensor, present: Tensor, ridge: float) -> Tensor:
+    """log det(I + A A' / ridge) for each set. `factors` is sets x size x rank; absent rows add nothing."""
+    factors = factors * present[..., None]
+    matrices = factors @ factors.mT / ridge + torch.eye(factors.shape[1], device=factors.device)
+    logs: Tensor = 2 * torch.linalg.cholesky(matrices).diagonal(dim1=1, dim2=2).log().sum(1)
+    return logs
+
+
+def pairwise_loss(diverse: Tensor, similar: Tensor, present: Tensor, ridge: float) -> Tensor:
+    """Equation 3 has no maximum, so each pair has one size and its difference passes a log-sigmoid."""
+    margins = log_determinants(diverse, present, ridge) - log_determinants(similar, present, ridge)
+    return functional.softplus(-margins).mean()
+
+
+class Factors(nn.Module):
+    def __init__(self, graph: Graph, config: KernelConfig) -> None:
+        super().__init__()
+        self.config, self.item_categories = config, graph.item_categories
+        spread = config.rank**-0.5
+        own_spread = 0.1 * spread if config.category_factors else spread
+        self.own = nn.Parameter(own_spread * torch.randn(graph.item_count, config.rank))
+        self.categories = nn.Parameter(spread * torch.randn(graph.category_count, config.rank))
+
+    def forward(self, rows: NDArray[Any]) -> tuple[Tensor, Tensor]:
+        """The factors of these item rows, and the mean square of their own part."""
+        factors = own = self.own.index_select(0, torch.tensor(rows.ravel()))
+        if self.config.category_factors:
+            starts, values = self.item_categories.take(rows.ravel())
+            factors = own + functional.embedding_bag(
+                torch.tensor(values).long(), self.categories, torch.tensor(starts[:-1])
+            )
+        if self.config.unit_rows:
+            factors = functional.normalize(factors)
+        return factors.view(*rows.shape, -1), own.square().sum(1).mean()
+
+
+def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) -> Floats:
+    """A, items x rank. It is small enough to learn on the CPU."""
+    likes, categories = graph.likes, graph.item_categories
+    of_likes = categories.take(likes.values)
+    liked_in = Ragged.from_pairs(of_likes.values, likes.values[of_likes.owners], graph.category_count)
+    model, owners = Factors(graph, config), likes.owners
+    optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.steps)
+    for _ in range(config.steps):
+        users = random.choice(owners, config.batch_size)
+        diverse = diverse_sets(likes, categories, users, config.set_size, random)
+        similar = similar_sets(likes, categories, liked_in, users, config.set_size, random)
+        present = torch.tensor((diverse >= 0) & (similar >= 0))
+        factors, size = model(np.stack([diverse, similar]).clip(0))
+        loss = pairwise_loss(factors[0], factors[1], present, config.ridge) + config.weight_decay * size
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+    fitted: Floats = model(np.arange(graph.item_count))[0].detach().numpy()
+    return fitted
