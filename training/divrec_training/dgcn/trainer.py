@@ -10,7 +10,8 @@ from torch.nn import functional
 from divrec.model.parts import Tower
 from divrec_training.dgcn.adversary import Adversary
 from divrec_training.dgcn.config import DgcnConfig
-from divrec_training.dgcn.encoders import ENCODERS
+from divrec_training.dgcn.convolution import ConvolutionEncoder
+from divrec_training.dgcn.history import HistoryEncoder
 from divrec_training.dgcn.samplers import NegativeSampler, PositiveSampler
 from divrec_training.graph import Graph, Holdout
 from divrec_training.sampling import RowSampler
@@ -18,6 +19,11 @@ from divrec_training.towers import recall_of
 
 # The adversary's loss is estimated on this many of a batch's items, as its cost grows with the categories.
 ADVERSARY_ITEMS = 256
+
+ENCODERS: dict[str, type[HistoryEncoder | ConvolutionEncoder]] = {
+    "history": HistoryEncoder,
+    "convolution": ConvolutionEncoder,
+}
 
 Epoch = dict[str, float]
 

@@ -1,0 +1,67 @@
+"""The encoder of DGCN as published."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from divrec.model.parts import Tower
+from divrec_training.dgcn.config import DgcnConfig
+from divrec_training.dgcn.encoder import Encoder, as_array, embedding_table
+from divrec_training.dgcn.samplers import Positives
+from divrec_training.graph import Graph
+from divrec_training.pooling import pool
+
+
+class ConvolutionEncoder(Encoder):
+    """Equation 2: each layer is tanh(W mean(the node and its sampled neighbours)), after dropout.
+
+    Users and items are numbered as one set of nodes, users first.
+    """
+
+    def __init__(self, graph: Graph, config: DgcnConfig, device: torch.device) -> None:
+        super().__init__(graph, config, device)
+        self.width = config.dimensions
+        self.embeddings = embedding_table(graph.user_count + graph.item_count, self.width)
+        self.layers = nn.ModuleList(
+            nn.Linear(self.width, self.width, bias=False) for _ in range(config.depth)
+        )
+
+    def users(self, positives: Positives) -> Tensor:
+        return self._encode(positives.users, self.config.depth)
+
+    def items(self, rows: Tensor) -> Tensor:
+        return self._encode(rows + self.graph.user_count, self.config.depth)
+
+    def export(self) -> Tower:
+        graph, count = self.graph, self.neighbours.count
+        own = np.float32(1 / (count + 1))
+        items_of = graph.matrix(self.neighbours.shares)
+        users_of = graph.matrix(np.ones_like(graph.strengths)).T
+        fans = users_of.sum(axis=1).astype(np.float32)[:, None]
+        nodes = as_array(self.embeddings)
+        for layer in self.layers:
+            users, items = np.split(nodes @ as_array(layer.get_parameter("weight")).T, [graph.user_count])
+            means = np.vstack([items_of @ items, (users_of @ users) / np.maximum(fans, 1)])
+            nodes = np.tanh(own * np.vstack([users, items]) + (1 - own) * means)
+        offset, recency = np.zeros(self.width, np.float32), self.neighbours.recency
+        outputs = nodes[graph.user_count :]
+        return Tower(
+            outputs, (1 - own) * items, items[:0], own * users, offset, "tanh", self.config.alpha, recency
+        )
+
+    def _encode(self, nodes: Tensor, depth: int) -> Tensor:
+        nodes, places = nodes.unique(return_inverse=True)
+        first_item, count = self.graph.user_count, self.neighbours.count
+        users, items = nodes[nodes < first_item], nodes[nodes >= first_item] - first_item
+        items_of, users_of = self.neighbours.items_of, self.neighbours.users_of
+        drawn = torch.cat([items_of.draw(users, count) + first_item, users_of.draw(items, count)])
+        linked = torch.cat([items_of.lengths[users], users_of.lengths[items]]) > 0
+        rows = torch.cat([nodes[:, None], drawn], dim=1)
+        weights = torch.cat([torch.ones_like(linked)[:, None], linked[:, None].expand(-1, count)], dim=1)
+        below = self.embeddings
+        if depth > 1:
+            seeds, rows = rows.unique(return_inverse=True)
+            below = self._encode(seeds, depth - 1)
+        mean = functional.dropout(pool(below, rows, weights / (count + 1)), self.config.dropout)
+        return torch.tanh(self.layers[depth - 1](mean)).index_select(0, places)
