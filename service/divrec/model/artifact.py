@@ -29,6 +29,10 @@ class Provenance(BaseModel):
     metrics: dict[str, Any] = {}
     lift: float | None = None
     """Validation recall over popularity's; None when there were too few rows to measure it."""
+    events_through: int = 0
+    """The sequence number up to which stored events are part of the model; later ones are laid over it."""
+    deletions_through: int = 0
+    """The same for deleted users, whose rows were left out."""
 
 
 class Manifest(Provenance):

@@ -1,0 +1,158 @@
+"""Which model versions exist, and which one is served."""
+
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+
+from sqlalchemy import Connection, select
+
+from divrec.errors import DivrecError
+from divrec.model.artifact import Manifest, Provenance, save
+from divrec.model.parts import Model
+from divrec.settings import Settings
+from divrec.storage.database import Database
+from divrec.storage.store import Store
+from divrec.storage.tables import models, state
+
+# A new model is withheld when its lift is below this share of the active one's.
+CLEARLY_WORSE = 0.8
+ABANDONED_AFTER_SECONDS = 3600
+_LINEAGE = select(models.c.version).where(models.c.activated.is_not(None)).order_by(models.c.activated.desc())
+_NO_MODEL = "no model has been trained yet: run `divrec train`, with the same DIVREC_HOME or database"
+
+
+class Published(NamedTuple):
+    manifest: Manifest
+    activated: bool
+    reason: str
+
+
+class Registry:
+    """Close it, or use it in a `with` block."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._store = Store(settings)
+        self.database = Database(settings)
+        self.database.migrate()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def publish(self, model: Model, provenance: Provenance, force: bool = False) -> Published:
+        """Store a new version, and activate it unless it is clearly worse than the active one."""
+        with TemporaryDirectory(prefix="divrec-") as scratch:
+            manifest = save(model, provenance, Path(scratch))
+            # Recorded before the upload, so that `prune` can find what a killed run leaves.
+            with self.database.writing() as (connection, [sequence]):
+                row = {"version": manifest.version, "manifest": manifest.model_dump_json()}
+                connection.execute(models.insert().values(**row, sequence=sequence, complete=False))
+            self._store.put(manifest, Path(scratch))
+        with self.database.writing() as (connection, [sequence]):
+            connection.execute(
+                models.update().where(models.c.version == manifest.version).values(complete=True)
+            )
+            manifest = _manifest(connection, manifest.version)
+            active = connection.scalar(_LINEAGE)
+            objection = _objection(manifest, _manifest(connection, active)) if active else ""
+            if objection and not force:
+                return Published(manifest, False, objection)
+            _activate(connection, manifest.version, sequence)
+        return Published(manifest, True, f"forced, although {objection}" if objection else "")
+
+    def manifest(self, version: str | None = None) -> Manifest:
+        """None is the active version."""
+        with self.database.reading() as connection:
+            return _manifest(connection, version)
+
+    def load(self, version: str | None = None) -> tuple[Model, Manifest]:
+        manifest = self.manifest(version)
+        return self._store.load(manifest), manifest
+
+    def manifests(self) -> list[Manifest]:
+        """Newest first."""
+        query = select(models.c.manifest).where(models.c.complete).order_by(models.c.sequence.desc())
+        with self.database.reading() as connection:
+            return [Manifest.model_validate_json(text) for text in connection.scalars(query)]
+
+    def lineage(self) -> list[str]:
+        """The active version, then those that repeated rollbacks would return to."""
+        with self.database.reading() as connection:
+            return list(connection.scalars(_LINEAGE))
+
+    def activate(self, version: str) -> None:
+        self.load(version)
+        with self.database.writing() as (connection, [sequence]):
+            _manifest(connection, version)  # it may have been pruned since
+            _activate(connection, version, sequence)
+
+    def rollback(self) -> str:
+        """Return to the version that was active before this one."""
+        lineage = self.lineage()[:2]
+        if len(lineage) < 2:
+            raise DivrecError("there is no earlier version to roll back to")
+        active, previous = lineage
+        self.load(previous)
+        with self.database.writing() as (connection, _):
+            if connection.scalars(_LINEAGE).all()[:2] != lineage:
+                raise DivrecError("the active version has just changed; see `divrec models list`")
+            connection.execute(models.update().where(models.c.version == active).values(activated=None))
+            connection.execute(state.update().values(replaced_version=active))
+        return previous
+
+    def prune(self, keep: int) -> list[str]:
+        """Remove all but the newest `keep` versions. The active and the previous one always stay."""
+        complete = select(models.c.version).where(models.c.complete).order_by(models.c.sequence.desc())
+        with self.database.writing() as (connection, _):
+            spared = {
+                *connection.scalars(_LINEAGE.limit(2)),
+                connection.scalar(select(state.c.replaced_version)),
+            }
+            old = [version for version in connection.scalars(complete).all()[keep:] if version not in spared]
+            # They become abandoned uploads, so a prune that is cut short is finished by the next one.
+            connection.execute(
+                models.update()
+                .where(models.c.version.in_(old))
+                .values(complete=False, activated=None, sequence=0)
+            )
+            long_ago = int(time.time() - ABANDONED_AFTER_SECONDS) * 10**6
+            abandoned = select(models.c.version).where(~models.c.complete, models.c.sequence < long_ago)
+            removed = sorted(connection.scalars(abandoned))
+        for version in removed:
+            self._store.delete(version)
+            with self.database.writing() as (connection, _):
+                connection.execute(models.delete().where(models.c.version == version))
+        return removed
+
+
+def _manifest(connection: Connection, version: str | None) -> Manifest:
+    if version is None and (version := connection.scalar(_LINEAGE)) is None:
+        raise DivrecError(_NO_MODEL)
+    text = connection.scalar(select(models.c.manifest).where(models.c.version == version, models.c.complete))
+    if text is None:
+        raise DivrecError(f"there is no model version {version!r}; see `divrec models list`")
+    return Manifest.model_validate_json(text)
+
+
+def _activate(connection: Connection, version: str, sequence: int) -> None:
+    if (active := connection.scalar(_LINEAGE)) != version:
+        connection.execute(models.update().where(models.c.version == version).values(activated=sequence))
+        connection.execute(state.update().values(replaced_version=active))
+
+
+def _objection(new: Manifest, active: Manifest) -> str:
+    """Why `new` should not replace `active`, or nothing. Made-up data sets no standard for real data."""
+    if active.lift is None or (active.data.get("synthetic") and not new.data.get("synthetic")):
+        return ""
+    standard = f"{active.lift:.2f} for the active version, {active.version}"
+    if new.lift is None:
+        return f"it has too few rows to measure its recall over popularity's, against {standard}"
+    if new.lift < CLEARLY_WORSE * active.lift:
+        return f"its validation recall is {new.lift:.2f} times popularity's, against {standard}"
+    return ""

@@ -1,0 +1,68 @@
+"""The SQL schema. A change here needs a migration in migrations/versions."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+# On SQLite, only a key that is declared INTEGER is the row id.
+_Key = BigInteger().with_variant(Integer, "sqlite")
+
+# One row. Every writer locks it, so sequence numbers become visible in order.
+state = Table(
+    "divrec_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("replaced_version", Text),
+)
+
+# The active model has the highest `activated`; a rollback clears that.
+models = Table(
+    "divrec_models",
+    metadata,
+    Column("version", Text, primary_key=True),
+    Column("manifest", Text, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("activated", BigInteger),
+)
+
+events = Table(
+    "divrec_events",
+    metadata,
+    Column("sequence", _Key, primary_key=True, autoincrement=False),
+    Column("user_id", Text, nullable=False),
+    Column("item_id", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("event_id", Text),
+    Index("divrec_events_by_user", "user_id", "sequence"),
+)
+HAS_EVENT_ID = events.c.event_id.is_not(None)
+Index(
+    "divrec_events_by_id",
+    events.c.event_id,
+    unique=True,
+    sqlite_where=HAS_EVENT_ID,
+    postgresql_where=HAS_EVENT_ID,
+)
+
+# Null leaves the model's value.
+items = Table(
+    "divrec_items",
+    metadata,
+    Column("item_id", Text, primary_key=True),
+    Column("added", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("available", Boolean),
+    Column("categories", JSON(none_as_null=True)),
+    Column("title", Text),
+    Index("divrec_items_by_sequence", "sequence"),
+)
+
+# Only a hash of a deleted user's id is kept.
+deletions = Table(
+    "divrec_deletions",
+    metadata,
+    Column("user_key", _Key, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, nullable=False),
+    Index("divrec_deletions_by_sequence", "sequence"),
+)
