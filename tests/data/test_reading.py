@@ -145,6 +145,12 @@ def test_every_row_is_kept_or_counted_as_dropped(tmp_path):
     assert summary["unlisted_items"] == {"count": 1, "examples": ["z"]}
 
 
+def test_a_line_of_totals_is_no_item_unless_someone_chose_it(tmp_path):
+    items = "item,price\na,1\n,\nitem,price\nTotal,1\n"
+    assert load(tmp_path, LOG, items).item_ids == ["a"]
+    assert load(tmp_path, LOG + "u,Total", items).item_ids == ["Total", "a"]
+
+
 def test_sources_that_share_no_id_are_an_error(tmp_path):
     with pytest.raises(DivrecError, match=r"share no item id.*'007'.*'7'"):
         load(tmp_path, "user,item\nu,007", "item,genre\n7,x")

@@ -114,11 +114,20 @@ def _source(table: Table) -> dict[str, Any]:
 
 def _listed_items(table: Table, touched: pl.Series) -> Coded:
     listed = ids(table, "item")
-    unusable = listed.holds(None) | listed.holds(table.columns["item"][0])
+    # A report's last line, or its header again, must not become an item that can be recommended.
+    texts = listed.values
+    furniture = texts.str.contains(r"(?i)^((grand |sub)?totals?|sum)?[[:punct:] ]*$") | (
+        texts == table.columns["item"][0]
+    )
+    unusable = (furniture & ~texts.is_in(touched.implode())).fill_null(True).to_numpy()[
+        listed.codes
+    ] | listed.holds(None)
     if unusable.all():
         raise DivrecError(f"{table.name} has no rows with an item id")
     if unusable.any():
-        table.notes.append(f"{table.name}: skipped {unusable.sum():,} rows without an item id")
+        table.notes.append(
+            f"{table.name}: skipped {unusable.sum():,} rows that are totals or have no item id"
+        )
         table.frame, listed = table.frame.filter(~unusable), listed.where(~unusable)
     if len(touched) and not touched.is_in(listed.values.implode()).any():
         raise DivrecError(
