@@ -14,10 +14,11 @@ from divrec_training.calibration import UNCALIBRATED, fit_appetite, flat_weights
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.split import Histories
-from divrec_training.dgcn.trainer import fit_dgcn
+from divrec_training.dgcn.trainer import Fitted, fit_dgcn
 from divrec_training.graph import Holdout
 from divrec_training.indexing import exact_index
 from divrec_training.pdgan.kernel import fit_kernel
+from divrec_training.pdgan.trainer import fit_generator
 from divrec_training.progress import Progress
 from divrec_training.scoring.network import match_only
 from divrec_training.scoring.signals import fit_signals
@@ -46,15 +47,28 @@ class Fitter:
         """Stop early on a holdout, or after the epochs of an earlier fit."""
         config, categories, stage = self.config, self.item_categories, self.progress.stage
         graph = histories.graph(categories)
-        with stage(f"{label} DGCN") as show:
-            stop = until if isinstance(until, Holdout) else until.get("dgcn", config.dgcn.epochs)
-            dgcn = fit_dgcn(graph, config.dgcn, self.device, stop, show)
+        variety, parts = config.variety, dict[str, Fitted]()
+
+        def stop(part: str, epochs: int) -> Holdout | int:
+            return until if isinstance(until, Holdout) else until.get(part, epochs)
+
+        if config.matching == "dgcn":
+            with stage(f"{label} DGCN") as show:
+                parts["dgcn"] = fit_dgcn(
+                    graph, config.dgcn, self.device, stop("dgcn", config.dgcn.epochs), show
+                )
         with stage(f"{label} the DPP kernel"):
             factors = fit_kernel(graph, config.kernel, self.random)
+            kernel = Kernel(factors, config.kernel.ridge, variety.factor_weight, variety.category_weight)
+        if "generator" in (config.matching, config.scorer.taste):
+            with stage(f"{label} the generator") as show:
+                end = stop("generator", config.generator.epochs)
+                parts["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
         with stage(f"{label} item signals"):
-            taste = fit_taste(graph, config.scorer.taste_dimensions)
+            spectral = config.scorer.taste == "spectral"
+            taste = fit_taste(graph, config.scorer.taste_dimensions) if spectral else parts["generator"].tower
             signals = fit_signals(graph, histories.repeats[histories.fitted])
-        popularity, variety = graph.log_popularity(), config.variety
+        popularity, matching = graph.log_popularity(), parts[config.matching].tower
         model = Model(
             *self._names,
             item_categories=categories,
@@ -63,15 +77,16 @@ class Fitter:
             passed=histories.passed,
             popularity=popularity,
             by_popularity=np.argsort(-popularity, kind="stable").astype(np.int32),
-            matching=with_users(dgcn.tower, histories.likes, histories.strengths, categories),
+            matching=with_users(matching, histories.likes, histories.strengths, categories),
             taste=with_users(taste, histories.likes, histories.strengths, categories),
             scorer=Scorer(config.scorer.kind, signals, match_only()),
-            kernel=Kernel(factors, config.kernel.ridge, variety.factor_weight, variety.category_weight),
+            kernel=kernel,
             appetite=fit_appetite(histories.likes, categories, variety.personalisation),
             weights=flat_weights(variety.weights or UNCALIBRATED),
-            index=exact_index(dgcn.tower.items),
+            index=exact_index(matching.items),
         )
-        return Fit(model, {"dgcn": dgcn.best_epoch}, {"dgcn": dgcn.curve})
+        epochs = {name: part.best_epoch for name, part in parts.items()}
+        return Fit(model, epochs, {name: part.curve for name, part in parts.items()})
 
     @cached_property
     def _names(self) -> tuple[Vocabulary, Vocabulary, Texts, Vocabulary]:

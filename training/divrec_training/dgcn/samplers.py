@@ -27,7 +27,7 @@ class PositiveSampler:
     """Draws likes in proportion to their decayed strength, in groups that share a user."""
 
     def __init__(self, graph: Graph, config: DgcnConfig, device: torch.device) -> None:
-        likes, weights = graph.likes, graph.decayed(config.half_life)
+        likes, weights = graph.likes, graph.decayed(config.half_life or np.inf)
         typical = len(likes.values) // np.count_nonzero(likes.lengths)
         self.group = int(np.clip(typical // 6, 1, MAX_GROUP)) if config.grouped else 1
         sizes = np.clip(likes.lengths // 6, 1, self.group)

@@ -57,7 +57,7 @@ class Dgcn(nn.Module):
         self.adversary = Adversary(self.encoder.width, graph.category_count, config.gamma)
         self.positives = PositiveSampler(graph, config, device)
         self.negatives = NegativeSampler(graph.item_categories, config.beta, device)
-        self.popular = RowSampler((graph.popularity(config.half_life) + 0.5) ** 0.5, device)
+        self.popular = RowSampler((graph.popularity(config.half_life or torch.inf) + 0.5) ** 0.5, device)
         self.to(device)
 
     def forward(self, count: int) -> Tensor:

@@ -2,36 +2,28 @@
 
 from typing import Any
 
-import numpy as np
-
 from divrec.catalogue import Catalogue
 from divrec.model.parts import Model
-from divrec.recommender import Query, Recommender
+from divrec.recommender import Recommender
+from divrec_training.evaluation.methods import all_methods
+from divrec_training.evaluation.results import USUAL_LENGTHS
+from divrec_training.evaluation.scoring import compare
 from divrec_training.graph import Holdout
 
-LENGTHS = (10, 100, 300)
-MAX_USERS = 2000
+LENGTHS = (3, 5, 10, 20, 50, 100, 300)
+# The sample grows with the data, so that measuring stays a small part of training.
+MIN_USERS, MAX_USERS, LIKES_PER_USER = 1000, 5000, 300
 
 
 def measure(model: Model, holdout: Holdout) -> tuple[dict[str, Any], float | None]:
-    """The figures, and the lift: recall over popularity's."""
-    holdout, recommender = holdout.part(stop=MAX_USERS), Recommender(Catalogue(model))
+    """The figures, and the lift: recall at the default diversity over popularity's."""
+    holdout = holdout.part(stop=min(max(len(model.likes.values) // LIKES_PER_USER, MIN_USERS), MAX_USERS))
     if not len(holdout):
         return {"users": 0, "results": []}, None
-    results = []
-    for method, diversity in (("divrec", 0.5), ("divrec", 0.0), ("popularity", 0.0)):
-        figures = np.zeros((len(LENGTHS), 2))
-        for place, user in enumerate(holdout.users.tolist()):
-            profile, wanted = recommender.profile(user), holdout.wanted.at(place)
-            if method == "popularity":
-                profile = profile._replace(scoring="popularity")
-            rows = recommender.recommend(profile, Query(LENGTHS[-1], diversity)).rows
-            for at, k in enumerate(LENGTHS):
-                covered = len(set(model.item_categories.take(rows[:k]).values.tolist()))
-                figures[at] += np.isin(wanted, rows[:k]).mean(), covered
-        results += [
-            {"method": method, "diversity": diversity, "k": k, "recall": recall, "coverage": coverage}
-            for k, (recall, coverage) in zip(LENGTHS, (figures / len(holdout)).tolist(), strict=True)
-        ]
-    ours, popular = (sum(row["recall"] for row in part) for part in (results[:3], results[-3:]))
+    results = compare(model, all_methods(Recommender(Catalogue(model))), holdout, LENGTHS)
+    recall = {(row["method"], row["diversity"], row["k"]): row["recall"] for row in results}
+    ours, popular = (
+        sum(recall[name, diversity, k] for k in USUAL_LENGTHS)
+        for name, diversity in (("divrec", 0.5), ("popularity", 0))
+    )
     return {"users": len(holdout), "results": results}, ours / popular if popular else None

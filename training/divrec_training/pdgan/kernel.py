@@ -28,10 +28,17 @@ def pairwise_loss(diverse: Tensor, similar: Tensor, present: Tensor, ridge: floa
     return functional.softplus(-margins).mean()
 
 
+def likelihood_loss(diverse: Tensor, present: Tensor, everything: Tensor, ridge: float) -> Tensor:
+    """Minus the mean log of equation 1 for L = A A' + ridge * I, up to a constant. `everything` is A."""
+    gram = everything.T @ everything / (1 + ridge) + torch.eye(everything.shape[1])
+    return gram.logdet() - log_determinants(diverse, present, ridge).mean()
+
+
 class Factors(nn.Module):
     def __init__(self, graph: Graph, config: KernelConfig) -> None:
         super().__init__()
         self.config, self.item_categories = config, graph.item_categories
+        self.category_counts = torch.tensor(graph.item_categories.lengths, dtype=torch.float32)
         spread = config.rank**-0.5
         own_spread = 0.1 * spread if config.category_factors else spread
         self.own = nn.Parameter(own_spread * torch.randn(graph.item_count, config.rank))
@@ -45,8 +52,10 @@ class Factors(nn.Module):
             factors = own + functional.embedding_bag(
                 torch.tensor(values).long(), self.categories, torch.tensor(starts[:-1])
             )
-        if self.config.unit_rows:
+        if self.config.row_lengths != "free":
             factors = functional.normalize(factors)
+        if self.config.row_lengths == "category_count":
+            factors = factors * self.category_counts[rows.ravel(), None].sqrt()
         return factors.view(*rows.shape, -1), own.square().sum(1).mean()
 
 
@@ -55,19 +64,22 @@ def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) 
     likes, categories = graph.likes, graph.item_categories
     of_likes = categories.take(likes.values)
     liked_in = Ragged.from_pairs(of_likes.values, likes.values[of_likes.owners], graph.category_count)
-    model, owners = Factors(graph, config), likes.owners
+    model, owners, items = Factors(graph, config), likes.owners, np.arange(graph.item_count)
     optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.steps)
     for _ in range(config.steps):
         users = random.choice(owners, config.batch_size)
         diverse = diverse_sets(likes, categories, users, config.set_size, random)
         similar = similar_sets(likes, categories, liked_in, users, config.set_size, random)
-        present = torch.tensor((diverse >= 0) & (similar >= 0))
         factors, size = model(np.stack([diverse, similar]).clip(0))
-        loss = pairwise_loss(factors[0], factors[1], present, config.ridge) + config.weight_decay * size
+        if config.objective == "pairwise":
+            present = torch.tensor((diverse >= 0) & (similar >= 0))
+            loss = pairwise_loss(factors[0], factors[1], present, config.ridge)
+        else:
+            loss = likelihood_loss(factors[0], torch.tensor(diverse >= 0), model(items)[0], config.ridge)
         optimiser.zero_grad()
-        loss.backward()
+        (loss + config.weight_decay * size).backward()
         optimiser.step()
         schedule.step()
-    fitted: Floats = model(np.arange(graph.item_count))[0].detach().numpy()
+    fitted: Floats = model(items)[0].detach().numpy()
     return fitted
