@@ -1,5 +1,6 @@
 """The items on offer now: the model's, plus the changes made since it was trained."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -30,32 +31,49 @@ class Catalogue:
         self._new_rows: dict[str, int] = {}
         self._category_rows = {model.categories[row]: row for row in range(len(model.categories))}
         self.category_count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
-        changed = {self._admit(item_id): change for item_id, change in (changes or {}).items()}
+        changes = changes or {}
+        changed = dict(zip(self._admit(list(changes)).tolist(), changes.values(), strict=True))
         self.size = len(model.items) + len(self.new_ids)
         self._titles = {row: change.title for row, change in changed.items() if change.title is not None}
         self.categories = self._recategorised(changed)
         self._category_names = {row: name for name, row in self._category_rows.items()}
 
-        by_popularity = np.append(model.by_popularity, np.arange(len(model.items), self.size, dtype=np.int32))
-        places = self.categories.take(by_popularity).inverted(self.category_count)
-        self._members = Ragged(places.starts, by_popularity[places.values])
+        new_rows = np.arange(len(model.items), self.size, dtype=np.int32)
+        self._by_popularity = np.append(model.by_popularity, new_rows)
+        # Each category's items, most popular first: as places in that order, and as rows.
+        self._places = self.categories.take(self._by_popularity).inverted(self.category_count)
+        self._members = Ragged(self._places.starts, self._by_popularity[self._places.values])
         available = np.ones(self.size, np.bool_)
         available[[row for row, change in changed.items() if not change.available]] = False
-        stand_ins, followers = self._stand_ins()
-        on_offer = places.where(available[self._members.values])
-        champions = by_popularity[np.unique(on_offer.values[on_offer.starts[:-1][on_offer.lengths > 0]])]
-        self.shelf = Shelf(available, int(available.sum()), stand_ins, followers, champions)
+        self.shelf = self._stocked(available, *self._stand_ins())
         kernel = model.kernel
         strengths = kernel.ridge, kernel.factor_weight, kernel.category_weight
-        self.variety = Variety(kernel.factors, stand_ins, self.categories, self.category_count, *strengths)
+        factor_rows = self.shelf.stand_ins
+        self.variety = Variety(kernel.factors, factor_rows, self.categories, self.category_count, *strengths)
+
+    def restocked(self, available: Mapping[str, bool]) -> "Catalogue":
+        """A copy in which these items, all of which it must have, are on or off offer."""
+        flags, catalogue = self.shelf.eligible.copy(), copy.copy(self)
+        flags[self.rows(list(available))] = list(available.values())
+        catalogue.shelf = self._stocked(flags, self.shelf.stand_ins, self.shelf.followers)
+        return catalogue
 
     def row(self, item_id: str) -> int | None:
         row = self.model.items.row(item_id)
         return self._new_rows.get(item_id) if row is None else row
 
-    def rows(self, item_ids: Iterable[str]) -> Rows:
+    def find(self, item_ids: Sequence[str]) -> Rows:
+        """-1 for an unknown id."""
+        rows = self.model.items.rows(item_ids)
+        if self._new_rows:
+            for at in np.flatnonzero(rows < 0).tolist():
+                rows[at] = self._new_rows.get(item_ids[at], -1)
+        return rows
+
+    def rows(self, item_ids: Sequence[str]) -> Rows:
         """Unknown ids are left out."""
-        return np.array([row for row in map(self.row, item_ids) if row is not None], np.int32)
+        rows = self.find(item_ids)
+        return rows[rows >= 0]
 
     def is_new(self, row: int) -> bool:
         return row >= len(self.model.items)
@@ -82,11 +100,18 @@ class Catalogue:
             inside[self._members.at(category)] = True
         return inside
 
-    def _admit(self, item_id: str) -> int:
-        if (row := self.model.items.row(item_id)) is None:
-            row = self._new_rows[item_id] = len(self.model.items) + len(self.new_ids)
-            self.new_ids.append(item_id)
-        return row
+    def _admit(self, item_ids: Sequence[str]) -> Rows:
+        rows = self.model.items.rows(item_ids)
+        for at in np.flatnonzero(rows < 0).tolist():
+            rows[at] = self._new_rows[item_ids[at]] = len(self.model.items) + len(self.new_ids)
+            self.new_ids.append(item_ids[at])
+        return rows
+
+    def _stocked(self, available: Flags, stand_ins: Rows, followers: Rows) -> Shelf:
+        on_offer = self._places.where(available[self._members.values])
+        best_places = on_offer.values[on_offer.starts[:-1][on_offer.lengths > 0]]
+        champions = self._by_popularity[np.unique(best_places)]
+        return Shelf(available, int(np.count_nonzero(available)), stand_ins, followers, champions)
 
     def _recategorised(self, changed: Mapping[int, ItemChange]) -> Ragged:
         trained = self.model.item_categories

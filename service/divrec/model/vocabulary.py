@@ -44,7 +44,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, ids: Sequence[str]) -> "Vocabulary":
-        hashes = np.fromiter(map(hash_id, ids), np.uint64, len(ids))
+        hashes = _hashes(ids)
         order = np.argsort(hashes, kind="stable")
         return cls(Texts.of(ids), hashes[order], order.astype(np.int32))
 
@@ -62,6 +62,16 @@ class Vocabulary:
                 return row
             at += 1
         return None
+
+    def rows(self, ids: Sequence[str]) -> Rows:
+        """-1 for an unknown id. Many ids at once, compared by their 64-bit hashes alone."""
+        wanted = _hashes(ids)
+        at = self.hashes.searchsorted(wanted).clip(max=len(self.hashes) - 1)
+        return np.where(self.hashes[at] == wanted, self.hash_rows[at], np.int32(-1))
+
+
+def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
 
 
 def hash_id(id_: str) -> int:

@@ -1,13 +1,19 @@
 """Faiss inner-product search, on the CPU or a GPU."""
 
+import logging
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from divrec.errors import DivrecError
 from divrec.model.arrays import Floats, Offsets
+from divrec.model.parts import Model
+from divrec.ranking import gpu
+
+log = logging.getLogger(__name__)
 
 
 class Index(Protocol):
@@ -22,6 +28,18 @@ class CpuIndex:
 
     def search(self, vector: Floats, count: int) -> Offsets:
         scores, rows = np.empty(count, np.float32), np.empty(count, np.int64)
-        pointer: Callable[[Any], Any] = faiss.swig_ptr
-        self._index.search_c(1, pointer(vector), count, pointer(scores), pointer(rows))
+        self._index.search_c(1, faiss.swig_ptr(vector), count, faiss.swig_ptr(scores), faiss.swig_ptr(rows))
         return rows
+
+
+def open_index(model: Model, device: str, on_fallback: Callable[[], None] = lambda: None) -> Index:
+    """`device` is auto, cpu or cuda. `on_fallback` is called for each search too long for the GPU."""
+    cpu = CpuIndex(model.index)
+    if device == "cpu":
+        return cpu
+    if problem := gpu.problem():
+        if device == "cuda":
+            raise DivrecError(f"DIVREC_DEVICE is cuda, but {problem}")
+        log.info("matching on the CPU, because %s", problem)
+        return cpu
+    return gpu.GpuIndex(model.matching.items, cpu.search, on_fallback)

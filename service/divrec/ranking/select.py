@@ -21,9 +21,9 @@ from divrec.ranking.rungs import MAX_K
 NO_CAP = MAX_K
 # An item with many tags earns at most as much as this many new categories.
 MAX_CATEGORY_GAIN = 3.0
-_CATEGORY_RIDGE = 1e-6
+CATEGORY_RIDGE = 1e-6
 # What a category's (n+1)th item adds to the exact category kernel's log-determinant; the first adds 1.
-CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / _CATEGORY_RIDGE)).astype(np.float32)
+CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype(np.float32)
 CATEGORY_GAINS /= CATEGORY_GAINS[0]
 
 

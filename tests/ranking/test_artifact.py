@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from divrec.catalogue import Catalogue
+from divrec.errors import DivrecError
+from divrec.model.artifact import MANIFEST, load, save
+from divrec.model.vocabulary import Vocabulary
+from divrec.recommender import Query, Recommender
+
+
+def test_a_saved_model_gives_the_same_lists(trained, tmp_path):
+    written = save(*trained, tmp_path)
+    model, manifest = load(tmp_path)
+
+    before, after = (Recommender(Catalogue(each)) for each in (trained[0], model))
+    assert manifest.version == written.version
+    for user in (None, 0, 9):
+        lists = [each.recommend(each.profile(user), Query(300)) for each in (before, after)]
+        np.testing.assert_array_equal(*lists)
+
+
+@pytest.mark.parametrize("name", ["matching.items.npy", "index.npy", MANIFEST])
+@pytest.mark.parametrize("damage", ["truncate", "flip", "remove"])
+def test_a_damaged_file_is_refused(trained, tmp_path, name, damage):
+    save(*trained, tmp_path)
+    path = tmp_path / name
+    content = path.read_bytes()
+    path.unlink()
+    if damage != "remove":
+        path.write_bytes(content[:-9] if damage == "truncate" else content[:-1] + bytes([content[-1] ^ 1]))
+
+    with pytest.raises(DivrecError, match=r"damaged|cannot read"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_non_finite_model_is_not_written(trained, tmp_path, value):
+    model, provenance = trained
+    factors = model.kernel.factors.copy()
+    factors[3, 1] = value
+
+    with pytest.raises(DivrecError, match=r"non-finite numbers in kernel\.factors"):
+        save(replace(model, kernel=replace(model.kernel, factors=factors)), provenance, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@given(ids=st.lists(st.text() | st.sampled_from(["007", "7", "NA", "1e5", "a/b", "é"]), unique=True))
+def test_ids_go_to_rows_and_back(ids):
+    vocabulary = Vocabulary.of(ids[1:])
+    assert [vocabulary[row] for row in range(len(vocabulary))] == ids[1:]
+    assert [vocabulary.row(id_) for id_ in ids] == [None, *range(len(ids))][: len(ids)]

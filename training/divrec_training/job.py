@@ -1,0 +1,40 @@
+"""One training run as its user sees it: the data, the progress, the figures and the published version."""
+
+from collections.abc import Callable
+
+import click
+
+from divrec.model.artifact import Provenance
+from divrec.settings import Settings
+from divrec.storage.registry import Registry
+from divrec_training.config import Config
+from divrec_training.data.dataset import Dataset
+from divrec_training.data.summary import print_summary
+from divrec_training.device import choose_device
+from divrec_training.evaluation.table import print_table
+from divrec_training.pipeline import train
+from divrec_training.progress import Progress
+
+
+def train_and_publish(
+    dataset: Dataset,
+    config: Config,
+    seed: int,
+    settings: Settings,
+    force: bool,
+    stamp: Callable[[Provenance], Provenance] = lambda provenance: provenance,
+) -> bool:
+    """Whether the new version was activated. `stamp` records which stored events the data holds."""
+    device = choose_device(settings.device)
+    # Opened first, so that an unreachable database fails now and not after the training.
+    with Registry(settings) as registry:
+        print_summary(dataset.summary)
+        model, provenance = train(dataset, config, seed, device, Progress())
+        published = registry.publish(model, stamp(provenance), force)
+    print_table(provenance.metrics, short=True)
+    version = published.manifest.version
+    if published.activated:
+        click.echo(f"Published and activated {version}.")
+    else:
+        click.echo(f"Published {version} but did not activate it: {published.reason}", err=True)
+    return published.activated
