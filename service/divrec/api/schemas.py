@@ -1,0 +1,157 @@
+"""What requests and replies hold, and the limits on them."""
+
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StringConstraints,
+    WithJsonSchema,
+)
+
+from divrec.lists import cursor
+from divrec.ranking.rungs import MAX_K
+
+MAX_BODY_BYTES = 8 << 20
+MAX_ID_LENGTH = 256
+MAX_TITLE_LENGTH = 1000
+MAX_ITEM_CATEGORIES = 100
+MAX_WRITE_ROWS = 10_000
+MAX_LISTED = 5000
+# PostgreSQL cannot store NUL.
+NO_NUL = r"^[^\x00]*$"
+
+Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=NO_NUL)]
+Title = Annotated[str, StringConstraints(max_length=MAX_TITLE_LENGTH, pattern=NO_NUL)]
+LISTED = Field(max_length=MAX_LISTED, fail_fast=True)
+WRITTEN = Field(max_length=MAX_WRITE_ROWS, fail_fast=True)
+
+
+def _epoch_seconds(moment: datetime) -> float:
+    """A time in the future would stay a user's latest for as long, so it counts as now."""
+    return min((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), time.time())
+
+
+Timestamp = Annotated[
+    datetime,
+    AfterValidator(_epoch_seconds),
+    WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]}),
+]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class ListOptions(Schema):
+    k: int = Field(20, ge=1, le=MAX_K)
+    """How many items."""
+    diversity: float = Field(0.5, ge=0, le=1)
+    """0 is pure relevance, 0.5 the calibrated level and 1 the most varied."""
+    category: Annotated[list[Id], LISTED] = Field(default_factory=list)
+    """Only items in any of these."""
+    exclude_category: Annotated[list[Id], LISTED] = Field(default_factory=list)
+    """No items in any of these."""
+    exclude: Annotated[list[Id], LISTED] = Field(default_factory=list)
+    """Item ids to leave out."""
+    max_per_category: int | None = Field(None, ge=1)
+    """At most this many items of one category, over all pages."""
+    include_seen: bool = False
+    """Also offer the items in the history."""
+    details: bool = False
+    """Add a title, categories and a reason to each item."""
+    cursor: str | None = Field(None, max_length=cursor.MAX_LENGTH)
+    """The previous page's next_cursor."""
+
+
+class Session(ListOptions):
+    history: Annotated[list[Id], LISTED]
+    """Item ids, oldest first. Unknown ones are ignored."""
+
+
+class Candidate(Schema):
+    item_id: Id
+    score: FiniteFloat | None = None
+    """On any scale; higher is better."""
+
+
+class Candidates(ListOptions):
+    user_id: Id | None = None
+    items: Annotated[list[Candidate], LISTED]
+
+
+class Event(Schema):
+    user_id: Id
+    item_id: Id
+    timestamp: Timestamp | None = None
+    """ISO 8601 (UTC unless it says otherwise), or epoch seconds or milliseconds. The default is now."""
+    event_id: Id | None = None
+    """An event with an id that is already stored is skipped, so a retry is safe."""
+
+
+class Events(Schema):
+    events: Annotated[list[Event], WRITTEN]
+
+
+class Item(Schema):
+    """A field that is left out keeps its value."""
+
+    item_id: Id
+    available: bool | None = None
+    categories: Annotated[list[Id], Field(max_length=MAX_ITEM_CATEGORIES)] | None = None
+    title: Title | None = None
+
+
+class Items(Schema):
+    items: Annotated[list[Item], WRITTEN]
+
+
+class Reason(Schema):
+    text: str
+    basis: Literal["together", "similar", "popular", "new", "given", "discovery"]
+    because_of: list[str]
+    """Items of the history that support this one, strongest first. A user's need the admin key."""
+    adds_category: str | None
+    """A category that the list did not have before this item."""
+
+
+class Listed(Schema):
+    item_id: str
+    score: float
+    """Relevance. The order is the diversified one."""
+    new: bool = False
+    """Present for an item that was added after the model was trained."""
+    title: str = ""
+    categories: list[str] = []
+    reason: Reason | None = None
+
+
+class Listing(Schema):
+    user_id: str | None
+    model_version: str
+    source: Literal["personal", "session", "popular"]
+    items: list[Listed]
+    next_cursor: str | None
+
+
+class EventsStored(Schema):
+    stored: int
+    duplicates: int
+
+
+class ItemsStored(Schema):
+    stored: int
+
+
+class UserDeleted(Schema):
+    user_id: str
+    deleted_events: int
+
+
+class Problem(Schema):
+    detail: str

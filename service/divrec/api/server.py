@@ -1,0 +1,132 @@
+"""Running the workers."""
+
+import gc
+import logging
+import signal
+import socket
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from ipaddress import ip_address
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from divrec.errors import DivrecError
+from divrec.monitoring import logs
+from divrec.settings import Settings
+from divrec.threads import single_threaded
+
+if TYPE_CHECKING:
+    from divrec.api.gate import Gate
+
+GRACE_SECONDS = 25
+# Longer than load balancers keep an idle connection, so that they never reuse one that is closing.
+KEEP_ALIVE_SECONDS = 75
+# Kernels release the interpreter lock, and a busy background thread keeps it this long each time.
+SWITCH_SECONDS = 0.0005
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings, host: str, port: int, workers: int) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    single_threaded()
+    # uvicorn repeats the signal once it has shut down, which must not skip the tidying here.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with _bind(settings, host, port) as listener, TemporaryDirectory(prefix="divrec-metrics-") as folder:
+        config = uvicorn.Config(
+            partial(_patient_worker if workers > 1 else _worker, settings, Path(folder)),
+            factory=True,
+            workers=workers,
+            http="divrec.api.protocol:Protocol",
+            ws="none",
+            interface="asgi3",
+            lifespan="on",
+            log_config=logs.CONFIG,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_worker_healthcheck=60,
+        )
+        if workers > 1:
+            _rehearse(settings)
+        else:
+            config.load()
+        address, port = listener.getsockname()[:2]
+        log.info("listening on http://%s:%d", f"[{address}]" if ":" in address else address, port)
+        with suppress(KeyboardInterrupt):
+            if workers > 1:
+                Multiprocess(config, [listener]).run()
+            else:
+                uvicorn.Server(config).run([listener])
+
+
+def _bind(settings: Settings, host: str, port: int) -> socket.socket:
+    """It does not listen yet, so nothing connects before a worker is ready."""
+    try:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, kind, protocol, _, address = min(found)
+        if not (ip_address(address[0]).is_loopback or settings.api_key or settings.allow_no_keys):
+            raise DivrecError(
+                f"anyone who can reach {host} could read and change the data:"
+                " set DIVREC_API_KEY, or pass --allow-no-keys"
+            )
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        raise DivrecError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+    return listener
+
+
+def _worker(settings: Settings, folder: Path) -> "Gate":
+    # Imported only now, after the thread limits, and never in a supervisor.
+    from divrec.api.app import create_app
+    from divrec.storage.registry import Registry
+
+    sys.setswitchinterval(SWITCH_SECONDS)
+    app = create_app(settings, Registry(settings), folder)
+    gc.freeze()
+    return app
+
+
+def _rehearse(settings: Settings) -> None:
+    """Start a worker's state once in a passing process, so that a mistake gives one line and an exit.
+    It also compiles the kernels and downloads the model once for all."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        process.submit(_check, settings).result()
+
+
+def _check(settings: Settings) -> None:
+    from divrec.live.follower import Follower
+    from divrec.storage.cache import open_cache
+    from divrec.storage.registry import Registry
+
+    logging.disable()
+    open_cache(settings)
+    with Registry(settings) as registry:
+        Follower(registry, settings.device)
+
+
+def _patient_worker(settings: Settings, folder: Path) -> "Gate":
+    """A replacement that starts during an outage waits: by failing it would stop the healthy workers."""
+    graceful = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    while True:
+        try:
+            app = _worker(settings, folder)
+        except DivrecError as error:
+            log.error("this worker cannot start yet: %s", error)
+            time.sleep(1)
+        else:
+            signal.signal(signal.SIGTERM, graceful)
+            return app

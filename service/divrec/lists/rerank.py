@@ -1,0 +1,109 @@
+"""Diversifying a caller's own candidates."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from divrec.lists.cursor import tags_of, unpack
+from divrec.lists.writer import rounded
+from divrec.model.arrays import Ragged, Rows
+from divrec.ranking.profile import Profile
+from divrec.ranking.rungs import ENDS
+from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.recommender import Query, Recommender
+
+Doubles = NDArray[np.float64]
+# In standard deviations for each place: enough to keep the caller's order among near ties in float32.
+_TIE_BREAK = 2e-5
+_SPREAD_USERS, _SPREAD_ITEMS = 16, 100
+
+
+class Reranked(NamedTuple):
+    item_ids: list[str]
+    rows: Rows
+    """Catalogue rows, or -1."""
+    scores: list[float]
+    served: Rows
+    personalised: bool
+
+
+def score_spread(recommender: Recommender) -> float:
+    """How much a user's best scores usually differ: the scale that the weights of variety were set for."""
+    model, spreads = recommender.model, []
+    for user_row in range(0, len(model.users), len(model.users) // _SPREAD_USERS + 1):
+        profile = recommender.profile(user_row)
+        rows = recommender.index.search(profile.vector, _SPREAD_ITEMS).astype(np.int32)
+        if len(rows := rows[rows >= 0]):
+            spreads.append(recommender.score(profile, rows).std())
+    return float(np.mean(spreads or [0])) or 1.0
+
+
+def rerank(
+    recommender: Recommender,
+    spread: float,
+    profile: Profile,
+    candidates: Mapping[str, float | None],
+    query: Query,
+    served_tags: bytes = b"",
+) -> Reranked:
+    """Relevance is the caller's scores; without any, the model's for a known user, or else the order."""
+    catalogue, item_ids = recommender.catalogue, list(candidates)
+    rows = catalogue.find(item_ids)
+    known, shown = rows >= 0, np.array(list(candidates.values()), np.float64)
+    missing = np.isnan(shown)
+    personalised = bool(missing.all() and known.any() and profile.scoring != "popularity")
+    if personalised:
+        scores = recommender.score(profile, rows[known])
+        scores = np.append(scores, np.median(scores))[np.where(known, known.cumsum() - 1, -1)]
+        shown = rounded(scores)
+    elif missing.all():
+        shown = np.arange(len(rows), 0, -1.0)
+    else:
+        shown[missing] = shown[~missing].min()
+    order = np.argsort(-shown, kind="stable")
+    if not personalised:
+        scores = np.empty(len(rows), np.float32)
+        scores[order] = spread * (_standardised(shown[order]) - _TIE_BREAK * np.arange(len(rows)))
+
+    shelf, blocked = recommender.eligible(profile, query)
+    eligible = np.where(known, shelf.eligible[rows] & ~np.isin(rows, blocked), not query.category)
+    if excluded := set(query.exclude):
+        eligible &= [item_id not in excluded for item_id in item_ids]
+    served = rows[:0]
+    if served_tags:
+        served = np.flatnonzero(np.isin(tags_of(item_ids), unpack(served_tags))).astype(np.int32)
+        eligible[served] = False
+    places = order[eligible[order]].astype(np.int32)
+    pool = Pool(places, scores[places], np.full(len(ENDS), len(places)))
+    weights, cap = recommender.weights(profile, query.diversity), query.max_per_category or NO_CAP
+    picks = places[select(pool, _variety(catalogue.variety, rows), ENDS, weights, served, query.k, cap)]
+    picked_ids = [item_ids[pick] for pick in picks.tolist()]
+    return Reranked(picked_ids, rows[picks], shown[picks].tolist(), rows[served[known[served]]], personalised)
+
+
+def _standardised(scores: Doubles) -> Doubles:
+    if not len(scores) or scores.min() == scores.max():
+        return np.zeros(len(scores))
+    scores = scores / np.abs(scores).max()  # so that no square overflows
+    return np.asarray((scores - scores.mean()) / scores.std())
+
+
+def _variety(variety: Variety, rows: Rows) -> Variety:
+    """Indexed by candidate. Nothing says that an unknown item repeats another, so it has its own category."""
+    known, unknown = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+    factors = np.zeros((len(rows), variety.factors.shape[1]), np.float32)
+    factors[known] = variety.factors[variety.factor_rows[rows[known]]]
+    listed = variety.categories.take(rows[known])
+    categories = Ragged.from_pairs(
+        np.concatenate([known[listed.owners], unknown]),
+        np.concatenate([listed.values, variety.category_count + unknown]),
+        len(rows),
+    )
+    return variety._replace(
+        factors=factors,
+        factor_rows=np.arange(len(rows), dtype=np.int32),
+        categories=categories,
+        category_count=variety.category_count + len(rows),
+    )

@@ -1,0 +1,141 @@
+"""Keeps a worker in step with the database: the active model, the catalogue and who has changed."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from divrec.errors import DivrecError, UnavailableError
+from divrec.live.changes import ItemChanges, UserChanges
+from divrec.live.view import View
+from divrec.monitoring import metrics
+from divrec.monitoring.tally import note_version
+from divrec.ranking.index import open_index
+from divrec.storage.journal import Journal
+from divrec.storage.registry import Registry
+
+POLL_SECONDS = 0.1
+MODEL_POLL_SECONDS = 0.5
+MAX_RETRY_SECONDS = 30
+# A database that leaves a poll unanswered for this long counts as down.
+SILENCE_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    """Ready once it is built. A damaged active model gives way to the one that was active before it."""
+
+    view: View
+
+    def __init__(self, registry: Registry, device: str) -> None:
+        self._registry, self._device = registry, device
+        self.journal = Journal(registry.database)
+        self.users, self._items = UserChanges(self.journal), ItemChanges()
+        self._swapping, self._stopped = threading.Lock(), threading.Event()
+        self._refused: str | None = None
+        self._retry_at = self._retry_seconds = 0.0
+        self._reachable = True
+        self._users_at = self._items_at = time.time()
+        self._items.refresh(self.journal)
+        self._load_first()
+        self._poll_users()
+        self._poll_items()
+
+    @property
+    def database_up(self) -> bool:
+        return self._reachable and time.time() - self._users_at < SILENCE_SECONDS
+
+    def start(self) -> None:
+        """Each has its own thread, so that a slow download or a large catalogue delays nothing else."""
+        for poll, seconds in (
+            (self._poll_users, POLL_SECONDS),
+            (self._poll_items, POLL_SECONDS),
+            (self._poll_model, MODEL_POLL_SECONDS),
+        ):
+            threading.Thread(target=self._repeat, args=(poll, seconds), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def refresh_items(self) -> None:
+        with self._swapping:
+            was_current = self._items.revision == self.view.revision
+            stock = self._items.refresh(self.journal)
+            if self._items.revision != self.view.revision:
+                self.view = self.view.with_items(self._items, stock if was_current else None)
+
+    def _repeat(self, poll: Callable[[], None], seconds: float) -> None:
+        while not self._stopped.wait(seconds):
+            try:
+                poll()
+            except UnavailableError:
+                pass  # the poll of users reports it
+            except Exception:
+                log.exception("following the database failed")
+                self._stopped.wait(SILENCE_SECONDS)
+
+    def _poll_users(self) -> None:
+        started, was_reachable = time.time(), self._reachable
+        try:
+            self.users.refresh()
+        except UnavailableError as error:
+            self._reachable = False
+            if was_reachable:
+                log.error("serving from memory, and refusing writes: %s", error)
+        else:
+            self._reachable, self._users_at = True, started
+            if not was_reachable:
+                log.info("the database is back")
+        metrics.DATABASE_UP.set(self._reachable)
+        metrics.EVENT_LAG.set(min(self._users_at, self._items_at))
+
+    def _poll_items(self) -> None:
+        started = time.time()
+        self.refresh_items()
+        self._items_at = started
+
+    def _poll_model(self) -> None:
+        active = next(iter(self._registry.lineage()), None)
+        if active is None or active == self.view.manifest.version:
+            self._refused = None
+        elif active != self._refused or time.monotonic() >= self._retry_at:
+            try:
+                self._load(active)
+                self._refused = None
+            except Exception as error:  # whatever is wrong with the new model, the old one keeps serving
+                self._refuse(active, error)
+        metrics.MODEL_REFUSED.set(self._refused is not None)
+
+    def _load_first(self) -> None:
+        active = self._registry.manifest().version
+        try:
+            self._load(active)
+        except DivrecError as error:
+            for previous in self._registry.lineage()[1:2]:
+                self._load(previous)
+                self._refuse(active, error)
+                return
+            raise
+
+    def _load(self, version: str) -> None:
+        model, manifest = self._registry.load(version)
+        index = open_index(model, self._device, metrics.GPU_FALLBACKS.add)
+        with self._swapping:
+            items = ItemChanges(dict(self._items.by_id), self._items.revision)
+        view = View.of(model, manifest, index, items)
+        view.warm()
+        with self._swapping:
+            self.view = view if view.revision == self._items.revision else view.with_items(self._items)
+        note_version(version)
+        metrics.MODEL_AGE.set(manifest.created_at.timestamp())
+        metrics.MODEL_LOADS("loaded").add()
+        log.info("serving model %s", version)
+
+    def _refuse(self, version: str, error: Exception) -> None:
+        doubled = min(2 * self._retry_seconds, MAX_RETRY_SECONDS)
+        self._retry_seconds = doubled if version == self._refused else 1
+        self._refused, self._retry_at = version, time.monotonic() + self._retry_seconds
+        metrics.MODEL_LOADS("refused").add()
+        metrics.MODEL_REFUSED.set(True)
+        log.error("model %s is refused, and %s keeps serving: %s", version, self.view.manifest.version, error)
