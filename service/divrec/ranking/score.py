@@ -19,13 +19,15 @@ def score(model: Model, profile: Profile, rows: Rows, category_count: int, scrat
     """`rows` are model rows. `scratch` is items x 2 zeros, and is zeros again afterwards."""
     match profile.scoring:
         case "popularity":
-            return model.popularity[rows]
+            logits = model.popularity[rows]
         case "match":
-            return inner_products(model.matching.items, rows, profile.vector)
+            logits = inner_products(model.matching.items, rows, profile.vector)
         case "generator":
-            return sigmoid(inner_products(model.taste.items, rows, profile.taste))
+            logits = inner_products(model.taste.items, rows, profile.taste)
         case "learned":
-            return _forward(model.scorer.network, features(model, profile, rows, category_count, scratch))
+            logits = _forward(model.scorer.network, features(model, profile, rows, category_count, scratch))
+    # PD-GAN's weight of variety is made for a quality between 0 and 1, whatever stands in for its generator.
+    return sigmoid(logits) if model.scorer.kind == "generator" else logits
 
 
 def features(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
