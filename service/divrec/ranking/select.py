@@ -9,7 +9,6 @@ far. The first logarithm is what the item adds to log det(I + A A' / ridge), wit
 Gains only fall as the list grows, so stale gains are upper bounds and only the leader is refreshed.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,9 @@ CATEGORY_RIDGE = 1e-6
 # What a category's (n+1)th item adds to the exact category kernel's log-determinant; the first adds 1.
 CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype(np.float32)
 CATEGORY_GAINS /= CATEGORY_GAINS[0]
+# Loops over a rank that is known when compiling become a few vector instructions. Any other rank works too.
+FAST_RANK = 16
+_BLOCK, _UNITS, _PLACES, _GONE = 32, 2.0**24, 2**20, 1 - 2**63
 
 
 class Variety(NamedTuple):
@@ -53,41 +55,48 @@ def select(
     """Places in the pool of the next k items after `served`, which the pool must not contain.
 
     Rung r lasts until the list has `ends[r]` items, and weighs variety by `weights[r]`. No category gets
-    more than `cap` items. The result is short when a rung has nothing left to pick.
+    more than `cap` items. The result is short when a rung has nothing left to pick. Ties go to the
+    earlier place. Keys have room for a million places and for gains up to 500,000.
     """
     rows, scores, sizes = pool
     factors, factor_rows = variety.factors, variety.factor_rows
     starts, categories = variety.categories
     factor_weight, category_weight = np.float32(variety.factor_weight), np.float32(variety.category_weight)
     rank = factors.shape[1]
-    # M^-1 = root root'. Updating the root keeps every gain positive in single precision.
-    root = np.zeros((rank, rank), np.float32)
-    for axis in range(rank):
-        root[axis, axis] = variety.ridge**-0.5
+    inverse = np.zeros(rank * rank, np.float32)
+    inverse[:: rank + 1] = 1 / variety.ridge
     image = np.empty(rank, np.float32)
     counts = np.zeros(variety.category_count, np.int32)
-    gains = np.empty(len(rows), np.float32)
-    keys, heap = np.empty(len(rows) + 1, np.float32), np.empty(len(rows), np.int32)
-    picks = np.empty(k, np.int32)
+    gains, picks = np.empty(len(rows), np.float32), np.empty(k, np.int32)
+    # A key is a gain in fixed point and then its place, so two vectorised maxima find the leader.
+    keys = np.full((len(rows) // _BLOCK + 1, _BLOCK), _GONE)
+    leaders = np.full(len(keys), _GONE)
 
-    def project(row: int) -> np.float32:
-        source = factor_rows[row]
-        for column in range(rank):
-            image[column] = 0
-        for axis in range(rank):
-            value = factors[source, axis]
-            for column in range(rank):
-                image[column] += value * root[axis, column]
+    def spread(source: int, size: int, keep_image: bool) -> np.float32:
+        """a' M^-1 a, and on request M^-1 a in `image`."""
         total = np.float32(0)
-        for column in range(rank):
-            total += image[column] * image[column]
-        return total
+        for column in range(size):
+            part = np.float32(0)
+            for axis in range(size):
+                part += factors[source, axis] * inverse[axis * size + column]
+            if keep_image:
+                image[column] = part
+            total += part * factors[source, column]
+        return max(total, np.float32(0))
+
+    def absorb(source: int, size: int) -> None:
+        growth = np.float32(1) + spread(source, size, True)
+        for column in range(size):
+            step = image[column] / growth
+            for axis in range(size):
+                inverse[axis * size + column] -= step * image[axis]
 
     def gain_of(row: int) -> np.float32:
-        novelty = np.float32(0)
+        novelty, source = np.float32(0), factor_rows[row]
         for at in range(starts[row], starts[row + 1]):
             novelty += CATEGORY_GAINS[counts[categories[at]]]
-        volume = np.float32(math.log(np.float32(1) + project(row)))
+        volume = spread(source, FAST_RANK, False) if rank == FAST_RANK else spread(source, rank, False)
+        volume = np.log(np.float32(1) + volume)
         return category_weight * min(novelty, np.float32(MAX_CATEGORY_GAIN)) + factor_weight * volume
 
     def is_capped(row: int) -> bool:
@@ -99,58 +108,49 @@ def select(
     def take(row: int) -> None:
         for at in range(starts[row], starts[row + 1]):
             counts[categories[at]] += 1
-        growth = np.float32(1) + project(row)
-        step = np.float32(1) / (growth + np.sqrt(growth))
-        for axis in range(rank):
-            along = np.float32(0)
-            for column in range(rank):
-                along += root[axis, column] * image[column]
-            for column in range(rank):
-                root[axis, column] -= step * along * image[column]
+        if rank == FAST_RANK:
+            absorb(factor_rows[row], FAST_RANK)
+        else:
+            absorb(factor_rows[row], rank)
+
+    def key_of(place: int, weight: float) -> int:
+        return (int((scores[place] + weight * gains[place]) * _UNITS) + 1) * _PLACES - 1 - place
+
+    def lead(block: int) -> None:
+        best = _GONE
+        for at in range(keys.shape[1]):
+            best = max(best, keys[block, at])
+        leaders[block] = best
 
     for row in served:
         take(row)
-    picked = admitted = size = 0
+    picked = admitted = 0
     for rung in range(len(sizes)):
         goal, weight = min(k, ends[rung] - len(served)), weights[rung]
         if picked >= goal:
             continue
-        for place in range(admitted, sizes[rung]):
-            gains[place], heap[size] = gain_of(rows[place]), place
-            size += 1
-        admitted = sizes[rung]
-        for at in range(size):
-            keys[at] = scores[heap[at]] + weight * gains[heap[at]]
-        for at in range(size // 2 - 1, -1, -1):
-            _sink(keys, heap, at, size)
-        while picked < goal:
-            if size == 0:
-                return picks[:picked]
-            place = heap[0]
-            if not is_capped(rows[place]):
+        for place in range(sizes[rung]):
+            if place >= admitted:
                 gains[place] = gain_of(rows[place])
-                keys[0] = scores[place] + weight * gains[place]
-                _sink(keys, heap, 0, size)
-                if heap[0] != place:
-                    continue
+            if place >= admitted or keys[place // _BLOCK, place % _BLOCK] != _GONE:
+                keys[place // _BLOCK, place % _BLOCK] = key_of(place, weight)
+        for block in range(len(keys)):
+            lead(block)
+        admitted, refreshed = sizes[rung], -1
+        while picked < goal:
+            best = _GONE
+            for block in range(len(leaders)):
+                best = max(best, leaders[block])
+            if best == _GONE:
+                return picks[:picked]
+            place, key = _PLACES - 1 - best % _PLACES, _GONE
+            if place == refreshed:
                 take(rows[place])
                 picks[picked] = place
                 picked += 1
-            size -= 1
-            keys[0], heap[0] = keys[size], heap[size]
-            _sink(keys, heap, 0, size)
+            elif not is_capped(rows[place]):
+                gains[place], refreshed = gain_of(rows[place]), place
+                key = key_of(place, weight)
+            keys[place // _BLOCK, place % _BLOCK] = key
+            lead(place // _BLOCK)
     return picks[:picked]
-
-
-@compiled
-def _sink(keys: Floats, heap: Rows, at: int, size: int) -> None:
-    """Restore a max-heap below `at`."""
-    key, place = keys[at], heap[at]
-    child = 2 * at + 1
-    while child < size:
-        child += (child + 1 < size) & (keys[child + 1] > keys[child])
-        if keys[child] <= key:
-            break
-        keys[at], heap[at] = keys[child], heap[child]
-        at, child = child, 2 * child + 1
-    keys[at], heap[at] = key, place
