@@ -2,11 +2,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 
 from divrec.errors import DivrecError
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
-from tests.data.helpers import categories_of, pairs_of
+from tests.data.helpers import categories_of, pairs_of, rows_of
+from tests.service.servers import Postgres
 
 
 @pytest.fixture
@@ -64,3 +66,22 @@ def test_no_message_shows_the_password(tmp_path, url):
     with pytest.raises(DivrecError) as error:
         load_dataset(options)
     assert "sesame" not in f"{error.value} {options}"
+
+
+def test_postgresql_types_survive_and_the_summary_has_no_password():
+    with Postgres() as server:
+        url = sa.make_url(server.new_database())
+        with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+            connection.exec_driver_sql(
+                """
+                CREATE TABLE "Orders" (customer_id uuid, sku numeric, created_at timestamptz, genres text[]);
+                INSERT INTO "Orders"
+                VALUES (md5('a')::uuid, 12345678901234567890123, '1970-01-01 02:00+01', '{"a, b",c}');
+                """
+            )
+        url = url.set(password=url.password or "sesame")
+        dataset = load_dataset(DataOptions(url.render_as_string(hide_password=False)))
+    user_id, item_id = "0cc175b9-c0f1-b6a8-31c3-99e269772661", "12345678901234567890123"
+    assert rows_of(dataset) == [(user_id, item_id, 3600, 1)]
+    assert categories_of(dataset) == {item_id: ["a, b", "c"]}
+    assert url.password not in str(dataset.summary)
