@@ -75,8 +75,8 @@ _DGCN = {
     "neighbours": 20,
     "dropout": 0.6,
     "alpha": 1.0,
-    "beta": 0.2,
-    "gamma": 0.01,
+    "beta": 0.1,
+    "gamma": 0.02,
     "negatives": 4,
     "shared_negatives": 0,
     "grouped": False,
@@ -88,17 +88,16 @@ _DGCN = {
     "amsgrad": True,
     "weight_decay": 5e-8,
     "epochs": 60,
-    "patience": 6,
+    "patience": 10,
     "validation_k": 300,
 }
-_ALPHA = 0.9
 _PDGAN = {
-    "generator": {"alpha": _ALPHA, "pretraining": {"dimensions": 30}},
-    "kernel": {"rank": 30},
+    "generator": {"pretraining": {"dimensions": 30}},
+    "kernel": {"row_lengths": "category_count"},
     "scorer": {"kind": "generator", "taste": "generator"},
     # Equation 5, divided by alpha.
     "variety": {
-        "weights": ((1 - _ALPHA) / _ALPHA, 1.0),
+        "weights": ((1 - GanConfig.alpha) / GanConfig.alpha, 1.0),
         "factor_weight": 1.0,
         "category_weight": 0.0,
         "personalisation": 0.0,

@@ -32,18 +32,18 @@ class BprConfig:
 @dataclass(frozen=True)
 class GanConfig:
     pretraining: BprConfig = field(default_factory=BprConfig)
-    alpha: float = field(default=0.9, metadata={"gt": 0, "le": 1})
+    alpha: float = field(default=0.95, metadata={"gt": 0, "le": 1})
     """Equation 5: the share of quality, against variety, in the sets that the generator makes."""
-    set_size: int = field(default=5, metadata={"ge": 1, "le": 100})
-    epochs: int = field(default=40, metadata={"ge": 0})
+    set_size: int = field(default=10, metadata={"ge": 1, "le": 100})
+    epochs: int = field(default=50, metadata={"ge": 0})
     """Adversarial ones; 0 keeps the pre-trained generator."""
     users_per_epoch: int = field(default=2048, metadata={"ge": 1})
     samples: int = field(default=4, metadata={"ge": 1, "le": 256})
     """Sets generated for each user. With two or more, their mean reward is the baseline."""
     exploration: float = field(default=0.5, metadata={"ge": 0})
     """The scale of the Gumbel noise on the generator's logits; 0 is the paper's deterministic generator."""
-    generator_rate: float = field(default=0.1, metadata={"ge": 0, "le": 10})
-    discriminator_rate: float = field(default=0.01, metadata={"ge": 0, "le": 10})
+    generator_rate: float = field(default=0.7, metadata={"ge": 0, "le": 10})
+    discriminator_rate: float = field(default=0.05, metadata={"ge": 0, "le": 10})
     anchor_rate: float = field(default=0.01, metadata={"ge": 0, "le": 1})
     """The learning rate of the BPR loss, which both players keep beside their own."""
     validation_k: int = field(default=10, metadata={"ge": 1, "le": 100})

@@ -70,21 +70,21 @@ def fit_generator(
     until: Holdout | int,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Fitted:
-    """Keep the epoch with the best precision x coverage on a holdout, or the last of a number of epochs.
+    """Keep the epoch with the best precision on a holdout, or the last of a number of epochs.
 
     Epoch 0 is the pre-trained generator.
     """
     gan = Gan(graph, kernel, config, random)
     curve: list[Epoch] = []
-    best, best_epoch, best_worth = gan.generator, 0, -1.0
+    best, best_epoch, best_precision = gan.generator, 0, -1.0
     for epoch in range((until if isinstance(until, int) else config.epochs) + 1):
         figures = {"epoch": epoch, "reward": gan.epoch()} if epoch else {"epoch": 0.0}
         if isinstance(until, int):
             best_epoch = epoch
         else:
             figures |= gan.validate(until)
-            if (worth := figures["precision"] * figures["coverage"]) > best_worth:
-                best, best_epoch, best_worth = gan.generator.copy(), epoch, worth
+            if figures["precision"] > best_precision:
+                best, best_epoch, best_precision = gan.generator.copy(), epoch, figures["precision"]
         curve.append(figures)
         on_epoch(figures)
     return Fitted(as_tower(best, graph.likes, graph.strengths, graph.item_categories), best_epoch, curve)
