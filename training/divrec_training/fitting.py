@@ -49,20 +49,18 @@ class Fitter:
         graph = histories.graph(categories)
         variety, parts = config.variety, dict[str, Fitted]()
 
-        def stop(part: str, epochs: int) -> Holdout | int:
-            return until if isinstance(until, Holdout) else until.get(part, epochs)
+        def stop(part: str) -> Holdout | int | None:
+            return until if isinstance(until, Holdout) else until.get(part)
 
         if config.matching == "dgcn":
             with stage(f"{label} DGCN") as show:
-                parts["dgcn"] = fit_dgcn(
-                    graph, config.dgcn, self.device, stop("dgcn", config.dgcn.epochs), show
-                )
+                parts["dgcn"] = fit_dgcn(graph, config.dgcn, self.device, stop("dgcn"), show)
         with stage(f"{label} the DPP kernel"):
             factors = fit_kernel(graph, config.kernel, self.random)
             kernel = Kernel(factors, config.kernel.ridge, variety.factor_weight, variety.category_weight)
         if "generator" in (config.matching, config.scorer.taste):
             with stage(f"{label} the generator") as show:
-                end = stop("generator", config.generator.epochs)
+                end = config.generator.epochs if (end := stop("generator")) is None else end
                 parts["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
         with stage(f"{label} item signals"):
             spectral = config.scorer.taste == "spectral"

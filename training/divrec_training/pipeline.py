@@ -24,6 +24,7 @@ from divrec_training.evaluation.validation import measure
 from divrec_training.fitting import Fit, Fitter
 from divrec_training.graph import Holdout
 from divrec_training.indexing import with_fast_index
+from divrec_training.machines import gathered
 from divrec_training.progress import Progress
 from divrec_training.scoring.network import fit_network
 from divrec_training.scoring.taste import fit_taste, with_clusters
@@ -44,6 +45,11 @@ class Trial(NamedTuple):
 def train(
     dataset: Dataset, config: Config, seed: int, device: torch.device, progress: Progress
 ) -> tuple[Model, Provenance]:
+    fingerprint = _fingerprint(dataset)
+    if len(set(gathered(fingerprint))) > 1:
+        raise DivrecError(
+            "the training processes read different data; give them all the same files and events"
+        )
     trial = run_trial(dataset, config, seed, device, progress)
     with progress.stage("Measuring on held-out rows"):
         metrics, lift = measure(trial.fit.model, trial.reporting)
@@ -51,7 +57,7 @@ def train(
     libraries = {name: version(name) for name in ("divrec", "numpy", "numba", "torch")}
     return model, Provenance(
         data=dataset.summary,
-        fingerprint=_fingerprint(dataset),
+        fingerprint=fingerprint,
         config=config.model_dump(mode="json"),
         seed=seed,
         libraries=libraries | {"faiss": faiss.__version__},

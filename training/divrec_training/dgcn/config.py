@@ -37,7 +37,8 @@ class DgcnConfig:
     """Lower the learning rate to zero over `epochs`."""
     amsgrad: bool = False
     weight_decay: float = field(default=0.0, metadata={"ge": 0})
-    epochs: int = field(default=14, metadata={"ge": 1})
+    epochs: int | None = field(default=None, metadata={"ge": 1})
+    """At most; None picks it from the size of the graph."""
     patience: int = field(default=3, metadata={"ge": 1})
     """Stop after this many epochs without a better validation recall."""
     validation_k: int = field(default=100, metadata={"ge": 1})

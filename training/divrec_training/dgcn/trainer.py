@@ -14,11 +14,14 @@ from divrec_training.dgcn.convolution import ConvolutionEncoder
 from divrec_training.dgcn.history import HistoryEncoder
 from divrec_training.dgcn.samplers import NegativeSampler, PositiveSampler
 from divrec_training.graph import Graph, Holdout
+from divrec_training.machines import average_gradients, gathered, process_count, start_together
 from divrec_training.sampling import RowSampler
 from divrec_training.towers import recall_of
 
 # The adversary's loss is estimated on this many of a batch's items, as its cost grows with the categories.
 ADVERSARY_ITEMS = 256
+# While the learning rate falls, later epochs are steadier: a dip in recall this small is taken for noise.
+ANNEALING_TOLERANCE = 0.02
 
 ENCODERS: dict[str, type[HistoryEncoder | ConvolutionEncoder]] = {
     "history": HistoryEncoder,
@@ -80,10 +83,13 @@ def fit_dgcn(
     graph: Graph,
     config: DgcnConfig,
     device: torch.device,
-    until: Holdout | int,
+    until: Holdout | int | None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Fitted:
-    """Train until recall on a holdout stops rising and keep the best epoch, or for a number of epochs."""
+    """Train until recall on a holdout stops rising and keep the best epoch, or for a number of epochs.
+
+    None trains for all of the config's epochs.
+    """
     model = Dgcn(graph, config, device)
     optimiser = torch.optim.Adam(
         model.parameters(),
@@ -92,18 +98,21 @@ def fit_dgcn(
         amsgrad=config.amsgrad,
         fused=True,
     )
-    steps = model.positives.steps
+    steps, batch_size = model.positives.steps, -(-model.positives.batch_size // process_count())
+    epochs = config.epochs or usual_epochs(steps * model.positives.batch_size)
     schedule = torch.optim.lr_scheduler.LinearLR(
-        optimiser, 1.0, 0.0 if config.anneal else 1.0, config.epochs * steps
+        optimiser, 1.0, 0.0 if config.anneal else 1.0, epochs * steps
     )
+    start_together(model.parameters())
     curve: list[Epoch] = []
     best, best_recall = None, -1.0
-    for epoch in range(1, (until if isinstance(until, int) else config.epochs) + 1):
+    for epoch in range(1, (until if isinstance(until, int) else epochs) + 1):
         totals = torch.zeros(3, device=device)
         for _ in range(steps):
-            figures = model(model.positives.batch_size)
+            figures = model(batch_size)
             optimiser.zero_grad()
             figures[:2].sum().backward()
+            average_gradients(model.parameters())
             optimiser.step()
             schedule.step()
             totals += figures.detach()
@@ -111,10 +120,17 @@ def fit_dgcn(
         curve.append({"epoch": epoch, "loss": loss, "classifier_accuracy": accuracy})
         if isinstance(until, Holdout):
             tower = model.encoder.export()
-            recall = curve[-1]["recall"] = recall_of(tower, graph, until, config.validation_k, device)
-            if recall >= best_recall:
-                best, best_recall = Fitted(tower, epoch, curve), recall
+            recall = recall_of(tower, graph, until, config.validation_k, device)
+            recall = curve[-1]["recall"] = gathered(recall)[0]
+            best_recall = max(best_recall, recall)
+            if recall >= best_recall * (1 - ANNEALING_TOLERANCE * config.anneal):
+                best = Fitted(tower, epoch, curve)
         on_epoch(curve[-1])
         if best and epoch - best.best_epoch >= config.patience:
             break
     return best or Fitted(model.encoder.export(), len(curve), curve)
+
+
+def usual_epochs(groups: int) -> int:
+    """A larger graph takes more steps in an epoch, so it needs fewer epochs."""
+    return min(max(round(2700 / groups**0.5), 4), 30)
