@@ -34,7 +34,7 @@ class Catalogue:
         changes = changes or {}
         changed = dict(zip(self._admit(list(changes)).tolist(), changes.values(), strict=True))
         self.size = len(model.items) + len(self.new_ids)
-        self._titles = {row: change.title for row, change in changed.items() if change.title is not None}
+        self.retitled = {row: change.title for row, change in changed.items() if change.title is not None}
         self.categories = self._recategorised(changed)
         self._category_names = {row: name for name, row in self._category_rows.items()}
 
@@ -82,7 +82,7 @@ class Catalogue:
         return self.new_ids[row - len(self.model.items)] if self.is_new(row) else self.model.items[row]
 
     def title(self, row: int) -> str:
-        return self._titles.get(row, "" if self.is_new(row) else self.model.titles[row])
+        return self.retitled.get(row, "" if self.is_new(row) else self.model.titles[row])
 
     def category_names(self, row: int) -> list[str]:
         names = self._category_names
