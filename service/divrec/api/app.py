@@ -16,6 +16,7 @@ from divrec.api.gate import Gate
 from divrec.api.lists import Lists
 from divrec.api.routes import routes_of
 from divrec.api.writes import Writes
+from divrec.explorer.routes import explorer
 from divrec.live.follower import Follower
 from divrec.live.visitors import Visitors
 from divrec.monitoring.tally import Tally
@@ -42,6 +43,7 @@ def create_app(settings: Settings, registry: Registry, metrics_folder: Path) -> 
         registry.close()
 
     app = FastAPI(title="divrec", version=version("divrec"), lifespan=lifespan, redoc_url=None)
+    app.include_router(explorer(follower, visitors, settings))
 
     @app.get("/healthz", tags=["operations"])
     async def healthz() -> dict[str, str]:

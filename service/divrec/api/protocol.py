@@ -31,9 +31,17 @@ class Protocol(HttpToolsProtocol):
         ):
             answer = gate.answer(route, "GET", path, query, dict(self.headers))
             if isinstance(answer, Reply):
-                return self._write(answer)
+                self._write(answer)
+                return self.on_response_complete()
             self.scope[STARTED] = answer  # type: ignore[literal-required]
         return super().on_headers_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        """As JSON, like every other error."""
+        too_long = len(getattr(self, "url", b"")) > _MAX_URL_BYTES
+        detail = f"the URL is longer than {_MAX_URL_BYTES:,} bytes" if too_long else "this is not valid HTTP"
+        self._write(Reply.of({"detail": detail}, 400, [(b"connection", b"close")]))
+        self.transport.close()
 
     def _write(self, reply: Reply) -> None:
         status, body, headers = reply
@@ -42,4 +50,3 @@ class Protocol(HttpToolsProtocol):
         self.transport.write(
             b"%bcontent-type: application/json\r\ncontent-length: %d\r\n%b\r\n\r\n%b" % parts
         )
-        self.on_response_complete()

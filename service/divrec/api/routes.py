@@ -15,6 +15,7 @@ from divrec.api.messages import Answer
 from divrec.api.writes import Writes
 
 PROBLEMS = {
+    400: "The request is not whole or valid HTTP, or its URL is longer than 65,535 bytes.",
     401: "The key is missing or wrong.",
     403: "The route needs the admin key, or a web page on another origin called it.",
     404: "The item is unknown.",

@@ -2,15 +2,17 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -81,12 +83,12 @@ def _bind(settings: Settings, host: str, port: int) -> socket.socket:
                 f"anyone who can reach {host} could read and change the data:"
                 " set DIVREC_API_KEY, or pass --allow-no-keys"
             )
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
+        with socket.socket(family, kind, protocol) as listener:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+            return listener.dup()
     except OSError as error:
         raise DivrecError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-    return listener
 
 
 def _worker(settings: Settings, folder: Path) -> "Gate":
@@ -121,6 +123,7 @@ def _check(settings: Settings) -> None:
 def _patient_worker(settings: Settings, folder: Path) -> "Gate":
     """A replacement that starts during an outage waits: by failing it would stop the healthy workers."""
     graceful = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     while True:
         try:
             app = _worker(settings, folder)
@@ -130,3 +133,10 @@ def _patient_worker(settings: Settings, folder: Path) -> "Gate":
         else:
             signal.signal(signal.SIGTERM, graceful)
             return app
+
+
+def _stop_with_supervisor() -> None:
+    """An orphan would keep the port from the next server."""
+    if supervisor := parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)

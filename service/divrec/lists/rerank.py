@@ -70,7 +70,7 @@ def rerank(
     shelf, blocked = recommender.eligible(profile, query)
     eligible = np.where(known, shelf.eligible[rows] & ~np.isin(rows, blocked), not query.category)
     if excluded := set(query.exclude):
-        eligible &= [item_id not in excluded for item_id in item_ids]
+        eligible[[item_id in excluded for item_id in item_ids]] = False
     served = rows[:0]
     if served_tags:
         served = np.flatnonzero(np.isin(tags_of(item_ids), unpack(served_tags))).astype(np.int32)

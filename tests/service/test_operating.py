@@ -1,0 +1,278 @@
+"""Keys, Redis, metrics, logs, overload, and starting and stopping."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import redis
+
+from divrec.api.access import Keys, Need
+from divrec.api.messages import RequestError
+from divrec.api.server import _bind
+from divrec.errors import DivrecError
+from divrec.settings import Settings
+from tests.service.servers import PASSWORD, Client, Redis, Service, Site, eventually
+
+API_KEY, ADMIN_KEY = "test-api-key", "test-admin-key"
+QUEUE = 16
+
+
+@pytest.fixture(scope="module")
+def cache():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory, cache, first):
+    keys = {"api_key": API_KEY, "admin_key": ADMIN_KEY}
+    site = Site(tmp_path_factory.mktemp("home"), cache=cache.url, access_log=True, max_queue=QUEUE, **keys)
+    site.publish(*first.artifact)
+    with Service(site) as service:
+        yield service
+
+
+def is_cached(service, user_id):
+    return all(client.recommend(user_id).headers["X-Cache"] == "hit" for client in service.clients)
+
+
+@pytest.mark.parametrize(
+    ("key", "statuses"),
+    [(None, [401] * 5), ("test-api-ké", [401] * 5), (API_KEY, [200] * 3 + [403] * 2), (ADMIN_KEY, [200] * 5)],
+)
+def test_each_key_opens_its_routes(guarded, key, statuses):
+    with Client(guarded.port, key) as client:
+        assert [client.get(path).status for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+        replies = [
+            client.recommend("u1"),
+            client.post("/rerank", items=[]),
+            client.post("/events", events=[]),
+            client.post("/items", items=[]),
+            client.call("DELETE", "/users/nobody"),
+        ]
+    assert [reply.status for reply in replies] == statuses
+
+
+def test_only_the_admin_key_sees_a_users_history_cached_or_not(guarded, first):
+    def supporters(reply):
+        return {liked for item in reply.json["items"] for liked in item["reason"]["because_of"]}
+
+    candidates = [{"item_id": item_id} for item_id in first.items[:50]]
+    shown = supporters(guarded.clients[0].recommend("u2", details=True))
+    assert shown
+    with Client(guarded.port, API_KEY) as shop:
+        for reply in (
+            shop.recommend("u2", details=True),
+            shop.post("/rerank", user_id="u2", items=candidates, details=True),
+        ):
+            assert not supporters(reply)
+            texts = " ".join(item["reason"]["text"] for item in reply.json["items"])
+            assert not any(first.model.titles[first.items.index(liked)] in texts for liked in shown)
+        assert supporters(shop.post("/recommend", history=["7"], details=True)) == {"7"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "need", "headers", "outcome"),
+    [
+        ({}, Need.ADMIN, {}, True),
+        ({}, Need.WRITE, {b"origin": b"http://127.0.0.1:8000", b"host": b"127.0.0.1:8000"}, True),
+        ({}, Need.WRITE, {b"origin": b"http://localhost:8000", b"host": b"localhost:8000"}, True),
+        ({}, Need.WRITE, {b"origin": b"http://localhost:3000", b"host": b"localhost:8000"}, 403),
+        ({}, Need.ADMIN, {b"origin": b"http://other.test:8000", b"host": b"other.test:8000"}, 403),
+        ({}, Need.WRITE, {b"origin": b"null", b"host": b"localhost:8000"}, 403),
+        ({"api_key": "a\n"}, Need.ADMIN, {b"authorization": b"bearer a"}, 403),
+        ({"api_key": "a"}, Need.ADMIN, {b"authorization": b"Bearer "}, 401),
+        ({"admin_key": "b"}, Need.ADMIN, {}, 401),
+        ({"admin_key": "b"}, Need.READ, {}, False),
+        ({"admin_key": "b"}, Need.WRITE, {b"origin": b"http://other.test"}, 403),
+    ],
+)
+def test_access_with_one_key_or_none(keys, need, headers, outcome):
+    try:
+        result = Keys(Settings(**keys)).admit(need, headers)
+    except RequestError as error:
+        result = error.status
+    assert result == outcome
+
+
+def test_a_form_cannot_write(guarded):
+    assert (
+        guarded.clients[0].call("POST", "/events", {"events": []}, {"Content-Type": "text/plain"}).status
+        == 415
+    )
+
+
+def test_redis_is_shared_and_every_key_expires(guarded, cache):
+    one, other = guarded.clients
+    fresh = eventually(lambda: is_cached(guarded, "u3")) and one.recommend("u4")
+    assert fresh.headers["X-Cache"] == "miss"
+    time.sleep(0.2)  # the entry is written after the reply
+    assert (reply := other.recommend("u4")).headers["X-Cache"] == "hit"
+    assert reply.json == fresh.json
+    one.choose("u4", fresh.ids[0])
+    guarded.everywhere(lambda client: fresh.ids[0] not in client.recommend("u4").ids)
+    with redis.Redis.from_url(cache.url) as store:
+        assert all(0 < store.ttl(key) <= 300 for key in store.keys("divrec:" + "?" * 32))
+        assert store.info("keyspace")["db0"]["keys"] == store.info("keyspace")["db0"]["expires"] > 0
+
+
+@pytest.mark.parametrize("fault", ["dead", "frozen", "full"])
+def test_lists_outlive_redis_and_caching_resumes(guarded, cache, fault):
+    eventually(lambda: is_cached(guarded, "u5"))
+    expected = guarded.clients[0].recommend("u5").json
+
+    def limit(memory):
+        with redis.Redis.from_url(cache.url) as store:
+            store.config_set("maxmemory", memory)
+
+    harm, heal = {
+        "dead": (cache.kill, cache.start),
+        "frozen": (
+            lambda: cache.process.send_signal(signal.SIGSTOP),
+            lambda: cache.process.send_signal(signal.SIGCONT),
+        ),
+        "full": (lambda: limit(1), lambda: limit(0)),
+    }[fault]
+    harm()
+    try:
+        assert all(
+            len(client.recommend("u6", k=len(fault) + ord(fault[1])).ids) > 100 for client in guarded.clients
+        )
+        guarded.everywhere(lambda client: client.metric("cache_breaker_open") == 1)
+        lookups = guarded.clients[0].metric("stage_seconds_count", stage="redis")
+        assert all(client.recommend("u5").json == expected for client in guarded.clients * 10)
+        assert guarded.clients[0].metric("stage_seconds_count", stage="redis") == lookups
+    finally:
+        heal()
+    eventually(lambda: is_cached(guarded, "u7"))
+
+
+def test_metrics_add_up_over_workers_at_once(guarded, first):
+    one, other = guarded.clients
+    series = [
+        ("requests_total", {"route": "/recommend/{user_id}", "status": "200"}),
+        ("requests_total", {"route": "/recommend/{user_id}", "status": "422"}),
+        ("request_seconds_bucket", {"route": "/recommend/{user_id}", "le": "+Inf"}),
+        ("lists_total", {"source": "popular"}),
+        ("short_lists_total", {}),
+        ("cache_lookups_total", {}),
+        ("list_categories_sum", {}),
+    ]
+    before, covered = [one.metric(name, **labels) for name, labels in series], 0
+    for client in (one, other, other):
+        replies = (
+            client.recommend("u9"),
+            client.recommend("nobody", k=1000, category=first.categories["7"][0]),
+        )
+        covered += sum(len(first.category_counts(reply.ids)) for reply in replies)
+        client.recommend("u9", k=0)
+    after = [one.metric(name, **labels) for name, labels in series]
+    assert [b - a for a, b in zip(before, after, strict=True)] == [6, 3, 9, 3, 3, 6, covered]
+    assert one.metric("model_workers", version=replies[0].json["model_version"]) == 2
+    assert 0 < one.metric("event_lag_seconds") < 3
+    assert 0 < one.metric("model_age_seconds") < 3600
+    assert "u9" not in one.get("/metrics").json
+
+
+def test_logs_are_json_with_request_ids_and_no_secrets(guarded):
+    reply = guarded.clients[0].call("GET", "/recommend/private-person", headers={"X-Request-Id": "trace-1"})
+    assert reply.headers["X-Request-Id"] == "trace-1"
+    [line] = [
+        line for line in map(json.loads, guarded.log.splitlines()) if line.get("request_id") == "trace-1"
+    ]
+    assert (line["route"], line["status"]) == ("/recommend/{user_id}", 200)
+    assert not any(secret in guarded.log for secret in (API_KEY, ADMIN_KEY, PASSWORD, "private-person"))
+
+
+def test_a_burst_beyond_the_queue_gets_503(guarded):
+    pids = guarded.worker_pids()
+    with ExitStack() as stack:
+        clients = [stack.enter_context(guarded.client()) for _ in range(6 * QUEUE)]
+        for client in clients:
+            client.get("/healthz")
+        for pid in pids:  # paused workers find the whole burst waiting, as busy ones would
+            os.kill(pid, signal.SIGSTOP)
+        for client in clients:
+            client.request("GET", "/recommend/u1", headers=client.headers)
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+        replies = [stack.enter_context(client.getresponse()) for client in clients]
+    outcomes = Counter((reply.status, reply.headers["Retry-After"]) for reply in replies)
+    assert set(outcomes) == {(200, None), (503, "1")}
+    assert outcomes[200, None] >= QUEUE
+    assert guarded.clients[0].metric("shed_requests_total") == outcomes[503, "1"]
+    assert all(client.recommend("u1").status == 200 for client in guarded.clients * 2 * QUEUE)
+
+
+def test_workers_hold_no_training_library(guarded):
+    if sys.platform != "linux":
+        pytest.skip("it reads /proc")
+    for pid in guarded.worker_pids():
+        mapped = Path(f"/proc/{pid}/maps").read_text()
+        assert "faiss" in mapped
+        assert not any(name in mapped for name in ("/torch/", "polars", "duckdb", "/scipy/sparse"))
+
+
+def test_the_openapi_document_holds_under_generated_requests(tmp_path, first):
+    site = Site(tmp_path, cache="off")
+    site.publish(*first.artifact)
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    with Service(site, workers=1) as service:
+        assert service.clients[0].recommend("u1").headers["X-Cache"] == "off"
+        command = [
+            sys.executable,
+            "-m",
+            "schemathesis.cli",
+            "run",
+            f"http://127.0.0.1:{service.port}/openapi.json",
+        ]
+        options = ["--checks", checks, "--phases", "coverage,fuzzing", "--max-examples", "15", "--seed", "1"]
+        result = subprocess.run(
+            [*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=240
+        )
+        assert result.returncode == 0, result.stdout + result.stderr + service.log
+        service.connect()
+        assert service.clients[0].metric("requests_total", route="/rerank", status="200") > 0
+
+
+def test_sigterm_finishes_a_request_in_flight_and_a_damaged_model_gives_way(tmp_path, first):
+    site = Site(tmp_path)
+    good, damaged = site.publish(*first.artifact), site.publish(*first.artifact)
+    (tmp_path / "models" / damaged / "weights.npy").write_bytes(b"")
+    body = json.dumps({"events": [{"user_id": "u", "item_id": "i"}]}).encode()
+    with Service(site, workers=1) as service:
+        [client] = service.clients
+        assert (client.recommend("u1").json["model_version"], client.metric("model_refused")) == (good, 1)
+        client.request(
+            "POST", "/events", body[:9], {"Content-Type": "application/json", "Content-Length": len(body)}
+        )
+        time.sleep(0.2)
+        service.process.terminate()
+        eventually(lambda: not service.is_listening())
+        client.send(body[9:])
+        assert json.load(client.getresponse()) == {"stored": 1, "duplicates": 0}
+        assert service.process.wait(30) == 0
+        assert not list(service.folder.glob("divrec-metrics-*"))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_serving_before_training_is_one_line(tmp_path, workers):
+    result = Site(tmp_path).run("serve", "--port", 0, "--workers", workers)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "no model has been trained yet" in result.stderr
+
+
+def test_another_address_needs_a_key_and_a_taken_port_is_named():
+    for keyless in Settings(), Settings(admin_key="b"):
+        with pytest.raises(DivrecError, match="set DIVREC_API_KEY, or pass --allow-no-keys"):
+            _bind(keyless, "0.0.0.0", 0)
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(DivrecError, match="already in use"):
+        _bind(Settings(), "localhost", taken.getsockname()[1])
