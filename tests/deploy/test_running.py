@@ -69,6 +69,7 @@ def test_the_serving_image_serves_without_torch(stack, client):
         subprocess.check_output([stack.programs["serving"] / "python", "-c", found])
         == b"[False, False, True]\n"
     )
+    assert client.get("/explorer/static/explorer.js").status == 200
     reply = client.recommend("1", k=300)
     assert (len(set(reply.ids)), reply.json["source"]) == (300, "personal")
 

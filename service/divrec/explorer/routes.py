@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
@@ -44,7 +45,7 @@ Result = TypeVar("Result")
 
 def explorer(follower: Follower, visitors: Visitors, settings: Settings) -> APIRouter:
     router, keys = APIRouter(include_in_schema=False), Keys(settings)
-    files = {path.name: path for path in STATIC.iterdir()}
+    files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
     # One thread, however many people search, so that lists keep most of the worker.
     thread = ThreadPoolExecutor(1, "explorer")
 
@@ -64,7 +65,7 @@ def explorer(follower: Follower, visitors: Visitors, settings: Settings) -> APIR
 
     async def admin(request: Request, response: Response) -> None:
         admit(Need.ADMIN, request, response)
-        if not settings.admin_key and _is_domain(request.url.hostname or ""):
+        if not settings.admin_key and _is_domain(request.headers.get("host", "")):
             raise HTTPException(403, "without DIVREC_ADMIN_KEY, open this page at localhost or an IP address")
 
     def undeleted(user_ids: Iterable[str], limit: int) -> list[str]:
@@ -148,6 +149,7 @@ def _described(catalogue: Catalogue, rows: Iterable[int]) -> list[dict[str, Any]
 def _is_domain(host: str) -> bool:
     """Any web site can point its own domain at this machine, and then read replies as its own."""
     try:
-        return host != "localhost" and not ip_address(host)
+        name = urlsplit(f"//{host}").hostname or ""
+        return name != "localhost" and not ip_address(name)
     except ValueError:
         return True

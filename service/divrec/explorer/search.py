@@ -49,7 +49,7 @@ def item_rows(catalogue: Catalogue, query: str, limit: int) -> list[int]:
     def fits(text: str) -> bool:
         return all(word in text.casefold() for word in words)
 
-    retitled = catalogue._titles
+    retitled = catalogue.retitled
     matches = chain(
         (row for row in containing(model.titles, query) if row not in retitled),
         (row for row, title in retitled.items() if fits(title)),
