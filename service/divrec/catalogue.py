@@ -47,7 +47,8 @@ class Catalogue:
         available[[row for row, change in changed.items() if not change.available]] = False
         self.shelf = self._stocked(available, *self._stand_ins())
         kernel = model.kernel
-        strengths = kernel.ridge, kernel.factor_weight, kernel.category_weight
+        usual_tags = float(np.quantile(model.item_categories.lengths, 0.95, method="higher"))
+        strengths = kernel.ridge, kernel.factor_weight, kernel.category_weight, usual_tags
         factor_rows = self.shelf.stand_ins
         self.variety = Variety(kernel.factors, factor_rows, self.categories, self.category_count, *strengths)
 

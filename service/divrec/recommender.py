@@ -13,7 +13,7 @@ from divrec.ranking.index import CpuIndex, Index
 from divrec.ranking.match import Shelf, match
 from divrec.ranking.profile import Profile, appetites, encode, unit
 from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
-from divrec.ranking.score import features, score
+from divrec.ranking.score import SUPPORT_COLUMNS, features, score
 from divrec.ranking.select import NO_CAP, Pool, select
 
 # Enough popularity to keep untouched items from filling a list of similar ones.
@@ -155,7 +155,7 @@ class _Scratch(threading.local):
 
     def __init__(self, size: int) -> None:
         self.marks = np.zeros(size, np.uint8)
-        self.support = np.zeros((size, 2), np.float32)
+        self.support = np.zeros((size, SUPPORT_COLUMNS), np.float32)
 
 
 def _appended(likes: Rows, strengths: Floats, newer: Rows) -> tuple[Rows, Floats]:

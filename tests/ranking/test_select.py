@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divrec.model.arrays import NO_ROWS, Ragged
-from divrec.ranking.select import CATEGORY_RIDGE, MAX_CATEGORY_GAIN, NO_CAP, Pool, Variety, select
+from divrec.ranking.select import CATEGORY_RIDGE, NO_CAP, Pool, Variety, select
 
 CATEGORIES = 5
 
@@ -21,7 +21,7 @@ def make_variety(random, size, rank, shape, ridge=0.25, factor_weight=1.0, categ
         factors = factors[random.integers(0, min(size, 3), size)] * (random.random((size, 1)) < 0.7)
     categories = Ragged.from_lists(random.permutation(CATEGORIES)[: random.integers(6)] for _ in range(size))
     rows = np.arange(size, dtype=np.int32)
-    return Variety(factors, rows, categories, CATEGORIES, ridge, factor_weight, category_weight)
+    return Variety(factors, rows, categories, CATEGORIES, ridge, factor_weight, category_weight, 3.0)
 
 
 def pick(scores, variety, weight, k, cap=NO_CAP):
@@ -38,7 +38,7 @@ def plain_gain(scores, variety, weight, chosen, row):
     counts = np.bincount([c for other in chosen for c in variety.categories.at(other)], minlength=CATEGORIES)
     own = counts[variety.categories.at(row)]
     novelty = (np.log1p((own + 1) / CATEGORY_RIDGE) - np.log1p(own / CATEGORY_RIDGE)).sum()
-    novelty = min(novelty / np.log1p(1 / CATEGORY_RIDGE), MAX_CATEGORY_GAIN)
+    novelty = min(novelty / np.log1p(1 / CATEGORY_RIDGE), variety.max_category_gain)
     volume = log_determinant(variety, [*chosen, row]) - log_determinant(variety, chosen)
     return scores[row] + weight * (variety.factor_weight * volume + variety.category_weight * novelty)
 

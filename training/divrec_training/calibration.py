@@ -11,7 +11,7 @@ from divrec.model.arrays import NO_ROWS, Floats, Ragged
 from divrec.model.parts import Appetite
 from divrec.ranking.profile import appetites, overlaps, varieties
 from divrec.ranking.rungs import ENDS, RUNG_ENDS
-from divrec.ranking.select import NO_CAP, select
+from divrec.ranking.select import NO_CAP, Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec_training.graph import Holdout
 
@@ -22,7 +22,8 @@ GRID = np.append(0, np.geomspace(0.05, 6, 31))
 ENOUGH_COVERAGE = 0.98
 # diversity=1 may cost this share of recall.
 WIDEST_BUDGET = 0.3
-MAX_USERS, WIDEST_USERS, MIN_USERS = 3000, 300, 30
+# A short list has few hits, so it takes more users to measure; it is also cheap.
+USERS, WIDEST_USERS, MIN_USERS = (6000, 2500, 1200), (600, 200, 100), 30
 UNCALIBRATED = (0.5, 2.0)
 
 
@@ -61,56 +62,60 @@ def calibrate(recommender: Recommender, holdout: Holdout, budget: float) -> Floa
     """Each rung's weight at diversity 0.5 and at 1."""
     if len(holdout) < MIN_USERS:
         return flat_weights(UNCALIBRATED)
-    trials = _Trials(recommender, holdout.part(stop=MAX_USERS))
-    usual = _choose(trials, len(trials.pools), budget)
-    widest = _choose(trials, WIDEST_USERS, max(WIDEST_BUDGET, budget))
-    return np.stack([usual, np.maximum(widest, 1.5 * usual)])
+    usual: list[float] = []
+    widest: list[float] = []
+    for length, user_count, widest_count in zip(STRETCH_ENDS, USERS, WIDEST_USERS, strict=True):
+        trials = _trials(recommender, holdout.part(stop=user_count), length)
+        variety = recommender.catalogue.variety
+        usual.append(_stretch_weight(trials, variety, usual, budget))
+        most = _stretch_weight(trials[:widest_count], variety, widest, max(WIDEST_BUDGET, budget))
+        widest.append(max(most, 1.5 * usual[-1], GRID[1]))
+    return np.stack([rung_weights(usual), rung_weights(widest)])
 
 
-class _Trials:
-    """Scored pools of held-out users, to try weights on."""
+class _Trial(NamedTuple):
+    """A held-out user's scored pool, to try weights on."""
 
-    def __init__(self, recommender: Recommender, holdout: Holdout) -> None:
-        self.variety = recommender.catalogue.variety
-        profiles = [recommender.profile(user) for user in holdout.users.tolist()]
-        self.appetites = [profile.appetite for profile in profiles]
-        self.pools = [recommender.candidates(profile, STRETCH_ENDS[-1]) for profile in profiles]
-        self.worths = []
-        for place, pool in enumerate(self.pools):
-            wanted = holdout.wanted.at(place)
-            chances = np.exp(pool.scores - pool.scores.max())
-            hits = np.isin(pool.rows, wanted, kind="table") / np.float32(len(wanted))
-            self.worths.append(np.stack([hits, chances / chances.sum()], axis=1))
-
-    def outcome(self, weights: Floats, length: int, user_count: int) -> Outcome:
-        lists, worth = [], np.zeros(2)
-        for pool, appetite, worths in zip(self.pools[:user_count], self.appetites, self.worths, strict=False):
-            picks = select(pool, self.variety, ENDS, weights * appetite, NO_ROWS, length, NO_CAP)
-            lists.append(pool.rows[picks])
-            worth += worths.take(picks, axis=0).sum(axis=0)
-        categories = self.variety.categories.take(np.concatenate(lists))
-        owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))[categories.owners]
-        covered = np.zeros((len(lists), self.variety.category_count), np.bool_)
-        covered[owners, categories.values] = True
-        return Outcome(worth[0], worth[1], int(np.count_nonzero(covered)))
+    pool: Pool
+    appetite: float
+    worths: Floats
+    """What each item of the pool adds to recall, and to expected recall."""
 
 
-def _choose(trials: _Trials, user_count: int, budget: float) -> Floats:
-    chosen: list[float] = []
-    for length in STRETCH_ENDS:
-        chosen.append(_stretch_weight(trials, chosen, length, user_count, budget))
-    return rung_weights(chosen)
+def _trials(recommender: Recommender, holdout: Holdout, length: int) -> list[_Trial]:
+    trials = []
+    for place, user in enumerate(holdout.users.tolist()):
+        profile, wanted = recommender.profile(user), holdout.wanted.at(place)
+        pool = recommender.candidates(profile, length)
+        chances = np.exp(pool.scores - pool.scores.max())
+        hits = (pool.rows == wanted[:, None]).sum(axis=0, dtype=np.float32) / len(wanted)
+        trials.append(_Trial(pool, profile.appetite, np.stack([hits, chances / chances.sum()], axis=1)))
+    return trials
 
 
-def _stretch_weight(
-    trials: _Trials, earlier: list[float], length: int, user_count: int, budget: float
-) -> float:
-    """The smallest weight that reaches nearly all the coverage that the budget allows."""
-    plain = trials.outcome(rung_weights([]), length, user_count)
+def _outcome(trials: list[_Trial], variety: Variety, weights: Floats, length: int) -> Outcome:
+    lists, worths = [], []
+    for pool, appetite, worth in trials:
+        picks = select(pool, variety, ENDS, weights * appetite, NO_ROWS, length, NO_CAP)
+        lists.append(pool.rows.take(picks))
+        worths.append(worth.take(picks, axis=0))
+    categories = variety.categories.take(np.concatenate(lists))
+    owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))[categories.owners]
+    covered = np.zeros((len(lists), variety.category_count), np.bool_)
+    covered[owners, categories.values] = True
+    recall, expected = np.concatenate(worths).sum(axis=0, dtype=np.float64)
+    return Outcome(recall, expected, int(np.count_nonzero(covered)))
+
+
+def _stretch_weight(trials: list[_Trial], variety: Variety, earlier: list[float], budget: float) -> float:
+    """For the stretch after the `earlier` ones, the smallest weight that reaches nearly all the coverage
+    that the budget allows."""
+    length = STRETCH_ENDS[len(earlier)]
+    plain = _outcome(trials, variety, rung_weights([]), length)
 
     @cache
     def at(step: int) -> Outcome:
-        return trials.outcome(rung_weights([*earlier, GRID[step]]), length, user_count)
+        return _outcome(trials, variety, rung_weights([*earlier, GRID[step]]), length)
 
     def affordable(step: int) -> bool:
         return step == 0 or at(step).recall >= (1 - budget) * plain.recall

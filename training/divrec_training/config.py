@@ -26,9 +26,9 @@ class Section(BaseModel):
 
 class ScorerConfig(Section):
     kind: Literal["learned", "match", "generator"] = "learned"
-    taste: Literal["spectral", "generator"] = "spectral"
-    """The second embedding that a scorer reads: a quick SVD, or PD-GAN's generator."""
-    taste_dimensions: int = Field(default=32, ge=1, le=1024)
+    taste: Literal["least_squares", "generator"] = "least_squares"
+    """The second embedding that a scorer reads: implicit least squares, or PD-GAN's generator."""
+    taste_dimensions: int = Field(default=64, ge=1, le=1024)
     ignore: tuple[str, ...] = ()
     """Features that the learned scorer does without."""
 

@@ -63,9 +63,9 @@ class Fitter:
                 end = config.generator.epochs if (end := stop("generator")) is None else end
                 parts["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
         with stage(f"{label} item signals"):
-            spectral = config.scorer.taste == "spectral"
-            taste = fit_taste(graph, config.scorer.taste_dimensions) if spectral else parts["generator"].tower
-            signals = fit_signals(graph, histories.repeats[histories.fitted])
+            generator, dimensions = config.scorer.taste == "generator", config.scorer.taste_dimensions
+            taste = parts["generator"].tower if generator else fit_taste(graph, dimensions, self.random)
+            signals = fit_signals(graph, histories.repeats[histories.fitted], self.dataset.titles)
         popularity, matching = graph.log_popularity(), parts[config.matching].tower
         model = Model(
             *self._names,

@@ -1,15 +1,14 @@
 """Choosing and building the Faiss index: the fastest kind that costs almost no recall."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
 from divrec.catalogue import Catalogue
-from divrec.model.arrays import Floats
+from divrec.model.arrays import Floats, Rows
 from divrec.model.parts import Model
 from divrec.ranking.index import CpuIndex
 from divrec.recommender import Query, Recommender
@@ -17,6 +16,7 @@ from divrec.recommender import Query, Recommender
 EXACT_UP_TO = 3000
 LISTS_FROM = 30_000
 MAX_RECALL_LOSS = 0.005
+TRAINING_ITEMS = 10_000
 CHECKED_USERS = 200
 CHECKED_LENGTHS = (10, 100, 300)
 
@@ -27,34 +27,72 @@ def exact_index(items: Floats) -> NDArray[np.uint8]:
     return _serialised(index)
 
 
+class Kind(NamedTuple):
+    """4-bit product quantisation, scanned whole or in the `probes` most promising of `lists` clusters."""
+
+    parts: int
+    lists: int = 0
+    probes: int = 0
+
+    def __str__(self) -> str:
+        return f"IVF{self.lists} (nprobe {self.probes}), " * bool(self.lists) + f"PQ{self.parts}x4 FastScan"
+
+
+def kinds(width: int, item_count: int) -> list[Kind]:
+    """Fastest first."""
+    sizes = [width // 2, width] if width % 2 == 0 else [width]
+    if item_count < LISTS_FROM:
+        return [Kind(parts) for parts in sizes]
+    lists = 2 ** round(np.log2(item_count**0.5 / 4))
+    probed = [Kind(parts, lists, lists // share) for share in (16, 4) for parts in sizes]
+    return probed + [Kind(parts) for parts in sizes]
+
+
 def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, dict[str, Any]]:
     """The model, which comes with an exact index, and what was chosen."""
-    if len(model.items) > EXACT_UP_TO:
+    items = model.matching.items
+    if len(items) > EXACT_UP_TO:
         users = random.permutation(np.flatnonzero(model.likes.lengths))[: 2 * CHECKED_USERS]
         examples, checked = users[::2], users[-1::-2].tolist()
         catalogue = Catalogue(model)
         exact = Recommender(catalogue)
         retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
         baseline = _expected_hits(exact, checked)
-        for name, index in _approximations(model.matching.items, retrieved, random):
-            serialised = _serialised(index)
-            hits = _expected_hits(Recommender(catalogue, CpuIndex(serialised)), checked)
+        for kind in kinds(items.shape[1], len(items)):
+            index = approximation(kind, items, model.by_popularity, retrieved, random)
+            hits = _expected_hits(Recommender(catalogue, CpuIndex(index)), checked)
             if (loss := float(1 - np.exp(hits - baseline).mean(axis=0).min())) <= MAX_RECALL_LOSS:
-                return replace(model, index=serialised), {"kind": name, "recall_loss": loss}
+                return replace(model, index=index), {"kind": str(kind), "recall_loss": loss}
     return model, {"kind": "Flat", "recall_loss": 0.0}
 
 
-def _approximations(
-    items: Floats, retrieved: NDArray[np.int64], random: np.random.Generator
-) -> Iterator[tuple[str, Any]]:
-    """Fastest first. Codes are fitted to the items that searches return, not to the long tail."""
-    width = items.shape[1]
-    examples = items[random.choice(retrieved, 20_000)]
-    for parts in (width // 2, width) if width % 2 == 0 else (width,):
-        index = faiss.index_factory(width, name := f"RR{width},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
-        index.train(examples)
-        index.add(items)
-        yield name, index
+def approximation(
+    kind: Kind, items: Floats, by_popularity: Rows, retrieved: NDArray[np.int64], random: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Codes are fitted to items that searches have `retrieved`, not to the long tail.
+
+    Popular items are scanned first: they set a high bar early, which halves the work of keeping the best.
+    """
+    width, examples = items.shape[1], items[random.choice(retrieved, TRAINING_ITEMS)]
+    rotation = faiss.RandomRotationMatrix(width, width)
+    rotation.init(0)
+    if kind.lists:
+        # Clusters are formed by distance, which keeps them compact, and then probed by inner product.
+        means = faiss.Kmeans(width, kind.lists, niter=8, min_points_per_centroid=1)
+        means.train(rotation.apply(np.vstack([examples[::4], random.choice(items, 40 * kind.lists)])))
+        probed = faiss.IndexFlatIP(width)
+        probed.add(means.centroids)
+        codes = faiss.IndexIVFPQFastScan(
+            means.index, width, kind.lists, kind.parts, 4, faiss.METRIC_INNER_PRODUCT
+        )
+    else:
+        codes = faiss.IndexIDMap(faiss.IndexPQFastScan(width, kind.parts, 4, faiss.METRIC_INNER_PRODUCT))
+    index = faiss.IndexPreTransform(rotation, codes)
+    index.train(examples)
+    index.add_with_ids(items[by_popularity], by_popularity.astype(np.int64))
+    if kind.lists:
+        codes.quantizer, codes.nprobe = probed, kind.probes
+    return _serialised(index)
 
 
 def _expected_hits(recommender: Recommender, users: list[int]) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from divrec.catalogue import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
 from divrec.model.artifact import Provenance, require_finite
-from divrec.model.parts import Model
+from divrec.model.parts import Model, Network
 from divrec.recommender import Recommender
 from divrec_training.calibration import calibrate
 from divrec_training.config import Config
@@ -26,8 +26,9 @@ from divrec_training.graph import Holdout
 from divrec_training.indexing import with_fast_index
 from divrec_training.machines import gathered
 from divrec_training.progress import Progress
+from divrec_training.scoring.clusters import with_clusters
 from divrec_training.scoring.network import fit_network
-from divrec_training.scoring.taste import fit_taste, with_clusters
+from divrec_training.scoring.taste import fit_taste
 
 # The share of validation users whose rows choose nothing, so that their figures are honest.
 REPORTING_SHARE = 0.3
@@ -38,6 +39,7 @@ class Trial(NamedTuple):
 
     fitter: Fitter
     fit: Fit
+    holdout: Holdout
     tuning: Holdout
     reporting: Holdout
 
@@ -80,33 +82,40 @@ def run_trial(dataset: Dataset, config: Config, seed: int, device: torch.device,
     fit = fitter.fit(histories, tuning if len(tuning) else {}, "Fitting")
     require_finite(fit.model)
     model = with_fast_index(fit.model, random)[0]
-    if config.scorer.kind == "learned":
-        with progress.stage("Learning the scorer"):
-            network = fit_network(Recommender(Catalogue(model)), tuning, config.scorer.ignore, random)
-            model = replace(model, scorer=replace(model.scorer, network=network))
+    network = _network(fitter, model, tuning, "Fitting the scorer")
+    model = replace(model, scorer=replace(model.scorer, network=network))
     if config.variety.weights is None:
         with progress.stage("Calibrating variety"):
             weights = calibrate(Recommender(Catalogue(model)), tuning, config.variety.recall_budget)
             model = replace(model, weights=weights)
-    return Trial(fitter, fit._replace(model=model), tuning, reporting)
+    return Trial(fitter, fit._replace(model=model), holdout, tuning, reporting)
 
 
 def refit(trial: Trial) -> tuple[Model, dict[str, object]]:
-    """The model of all rows, with the trial's epochs, scorer and weights; and its kind of index."""
+    """The model of all rows, with the trial's epochs and weights; and its kind of index."""
     fitter, tried = trial.fitter, trial.fit.model
     histories = histories_of(fitter.dataset.interactions, len(fitter.dataset.user_ids))
     model = fitter.fit(histories, trial.fit.epochs, "Refitting").model
-    model = replace(model, scorer=replace(model.scorer, network=tried.scorer.network), weights=tried.weights)
+    # A scorer can only learn from likes that its model has not seen, so it stays with the trial model.
+    network = _network(fitter, tried, trial.holdout, "Refitting the scorer")
+    model = replace(model, scorer=replace(model.scorer, network=network), weights=tried.weights)
     require_finite(model)
     with fitter.progress.stage("Building the index"):
         return with_fast_index(model, fitter.random)
+
+
+def _network(fitter: Fitter, model: Model, holdout: Holdout, label: str) -> Network:
+    if model.scorer.kind != "learned":
+        return model.scorer.network
+    with fitter.progress.stage(label):
+        return fit_network(Recommender(Catalogue(model)), holdout, fitter.config.scorer.ignore, fitter.random)
 
 
 def _categories(dataset: Dataset, histories: Histories, seed: int) -> Ragged:
     categories = dataset.item_categories
     if categories.lengths.all():
         return categories
-    tastes = fit_taste(histories.graph(categories), 32).items
+    tastes = fit_taste(histories.graph(categories), 32, np.random.default_rng(seed)).items
     return with_clusters(categories, len(dataset.category_names), tastes, seed)
 
 

@@ -15,6 +15,9 @@ class Tower:
     """An embedding whose user side can be recomputed from a history.
 
     user = activation(own term + the weighted mean of the history's inputs) + offset
+
+    Under least squares, the user is instead the direction of the implicit-feedback solution over `items`,
+    and `inputs` holds their regularised Gram matrix.
     """
 
     items: Floats
@@ -24,9 +27,11 @@ class Tower:
     own_terms: Floats
     """Empty when users have no parameters of their own; a new user's is zero."""
     offset: Floats
-    activation: Literal["unit", "tanh", "identity"]
+    activation: Literal["unit", "tanh", "identity", "least_squares"]
     alpha: float = 0.0
     recency: float = 0.0
+    confidence: float = 0.0
+    """For least squares, the average like's boost."""
 
 
 class Signals(NamedTuple):
@@ -36,6 +41,9 @@ class Signals(NamedTuple):
     related: Ragged
     """The items most often liked together with each item, strongest first."""
     relatedness: Floats
+    namesakes: Ragged
+    """The items whose titles are most alike."""
+    likeness: Floats
 
 
 class Network(NamedTuple):

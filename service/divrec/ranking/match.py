@@ -58,6 +58,8 @@ def match(
         rows, ends, full = _gather(found, shelf, shelf.followers, blocked, served, sizes, marks)
         if full:
             return rows, ends
+        if found[-1] < 0:  # the index has given all that it can reach
+            break
         fetch *= _WIDENING
     ranked = _best_eligible(model.matching.items, shelf, profile.vector, wanted + len(blocked))
     return _gather(ranked, shelf, shelf.followers[:0], blocked, served, sizes, marks)[:2]

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Ragged, Rows
 from divrec.model.parts import Appetite, Tower
+from divrec.ranking.least_squares import refine
 
 # A history counts as much as the average one once it has this many items beyond its first.
 APPETITE_PRIOR = 4.0
 APPETITE_RANGE = (0.5, 2.0)
+FOLD_IN_STEPS = 6
 
 
 class Profile(NamedTuple):
@@ -28,6 +30,12 @@ class Profile(NamedTuple):
 def encode(tower: Tower, likes: Ragged, strengths: Floats, categories: Ragged, own: Floats) -> Floats:
     """One vector for each history, given each one's own term (or an empty array for zeros)."""
     shares = neighbour_shares(likes, strengths, categories, tower.alpha, tower.recency)
+    if tower.activation == "least_squares":
+        vectors = np.zeros((likes.size, len(tower.offset)), np.float32)
+        refine(
+            vectors, tower.items, tower.inputs, likes, boosts(likes, shares, tower.confidence), FOLD_IN_STEPS
+        )
+        return unit(vectors)
     vectors = _weighted_sums(tower.inputs, likes, shares)
     if own.size:
         vectors += own
@@ -37,6 +45,12 @@ def encode(tower: Tower, likes: Ragged, strengths: Floats, categories: Ragged, o
         vectors = unit(vectors)
     vectors += tower.offset
     return vectors
+
+
+def boosts(likes: Ragged, shares: Floats, confidence: float) -> Floats:
+    """Shares rescaled so that each user's average like has this confidence."""
+    lengths = likes.lengths
+    return np.asarray(shares * np.repeat(confidence * lengths, lengths), np.float32)
 
 
 def unit(vectors: Floats) -> Floats:

@@ -11,12 +11,21 @@ from divrec.ranking.profile import Profile
 RECENT_LIKES = 64
 RELATED_BUDGET = 4096
 LATEST_DECAY = 0.8
-USER_FEATURES = ("match", "taste", "related", "related_to_latest", "category_share", "history_length")
-_MATCH, _TASTE, _RELATED, _LATEST, _CATEGORY, _LENGTH, _STATISTICS = range(len(USER_FEATURES) + 1)
+SUPPORT_COLUMNS = 4
+USER_FEATURES = (
+    "match",
+    "taste",
+    "title",
+    "related",
+    "related_to_latest",
+    "category_share",
+    "history_length",
+)
+_MATCH, _TASTE, _TITLE, _RELATED, _LATEST, _CATEGORY, _LENGTH, _STATISTICS = range(len(USER_FEATURES) + 1)
 
 
 def score(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
-    """`rows` are model rows. `scratch` is items x 2 zeros, and is zeros again afterwards."""
+    """`rows` are model rows. `scratch` is items x SUPPORT_COLUMNS zeros, and is zeros again afterwards."""
     match profile.scoring:
         case "popularity":
             logits = model.popularity[rows]
@@ -74,7 +83,7 @@ def _features(
     category_count: int,
     support: Floats,
 ) -> Floats:
-    statistics, (related_starts, related), relatedness = signals
+    statistics, (related_starts, related), relatedness, (namesake_starts, namesakes), likeness = signals
     starts, categories = item_categories
     recent = likes[-RECENT_LIKES:]
     depth, share = RELATED_BUDGET // len(recent), np.float32(1 / len(recent))
@@ -84,6 +93,8 @@ def _features(
         for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
             support[related[at], 0] += share * relatedness[at]
             support[related[at], 1] += latest * relatedness[at]
+        for at in range(namesake_starts[item], namesake_starts[item + 1]):
+            support[namesakes[at], 2] += share * likeness[at]
         latest *= np.float32(LATEST_DECAY)
         for at in range(starts[item], starts[item + 1]):
             category_shares[categories[at]] += share / np.float32(starts[item + 1] - starts[item])
@@ -99,6 +110,7 @@ def _features(
         result[_RELATED, place] = np.sqrt(support[row, 0])
         result[_LATEST, place] = np.sqrt(support[row, 1])
         result[_CATEGORY, place] = np.sqrt(total / np.float32(starts[row + 1] - starts[row]))
+        result[_TITLE, place] = np.sqrt(support[row, 2])
         result[_LENGTH, place] = length
         for column in range(statistics.shape[1]):
             result[_STATISTICS + column, place] = statistics[row, column]
@@ -106,6 +118,8 @@ def _features(
     for item in recent:
         for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
             support[related[at], 0] = support[related[at], 1] = 0
+        for at in range(namesake_starts[item], namesake_starts[item + 1]):
+            support[namesakes[at], 2] = 0
     return result
 
 

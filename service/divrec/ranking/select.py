@@ -18,8 +18,6 @@ from divrec.model.arrays import Floats, Offsets, Ragged, Rows
 from divrec.ranking.rungs import MAX_K
 
 NO_CAP = MAX_K
-# An item with many tags earns at most as much as this many new categories.
-MAX_CATEGORY_GAIN = 3.0
 CATEGORY_RIDGE = 1e-6
 # What a category's (n+1)th item adds to the exact category kernel's log-determinant; the first adds 1.
 CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype(np.float32)
@@ -39,6 +37,8 @@ class Variety(NamedTuple):
     ridge: float
     factor_weight: float
     category_weight: float
+    max_category_gain: float = np.inf
+    """An item with many tags earns at most as much as this many new categories."""
 
 
 class Pool(NamedTuple):
@@ -97,7 +97,8 @@ def select(
             novelty += CATEGORY_GAINS[counts[categories[at]]]
         volume = spread(source, FAST_RANK, False) if rank == FAST_RANK else spread(source, rank, False)
         volume = np.log(np.float32(1) + volume)
-        return category_weight * min(novelty, np.float32(MAX_CATEGORY_GAIN)) + factor_weight * volume
+        novelty = min(novelty, np.float32(variety.max_category_gain))
+        return np.float32(category_weight * novelty + factor_weight * volume)
 
     def is_capped(row: int) -> bool:
         capped = False

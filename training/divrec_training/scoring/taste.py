@@ -1,53 +1,33 @@
-"""A spectral embedding: a second opinion for the scorer, and what uncategorised items cluster on."""
+"""Implicit alternating least squares, a second opinion whose errors differ from DGCN's."""
 
-import faiss
 import numpy as np
-import torch
 
 from divrec.model.arrays import Floats, Ragged
 from divrec.model.parts import Tower
-from divrec.ranking.profile import unit
+from divrec.ranking.least_squares import refine
+from divrec.ranking.profile import boosts, neighbour_shares
 from divrec_training.graph import Graph
 
-POWER_ITERATIONS = 4
+ITERATIONS, STEPS = 8, 3
+RECENCY = 0.2
+# A typical user's likes together outweigh this many untouched items.
+TOTAL_CONFIDENCE = 500
 
 
-def fit_taste(graph: Graph, dimensions: int) -> Tower:
-    """From the leading singular vectors of the degree-normalised user-item matrix."""
-    likes, item_scale = graph.likes, (graph.popularity() + 1) ** -0.5
-    values = (
-        graph.strengths * item_scale[likes.values] / np.sqrt(likes.lengths[likes.owners], dtype=np.float32)
-    )
-    matrix = graph.matrix(values.astype(np.float32))
-    # Subspace iteration, with some spare columns for accuracy.
-    basis = torch.randn(graph.item_count, min(dimensions + 16, graph.item_count))
-    for _ in range(POWER_ITERATIONS):
-        basis = torch.linalg.qr(torch.from_numpy(matrix.T @ (matrix @ basis.numpy()))).Q.contiguous()
-    projected = torch.from_numpy(matrix @ basis.numpy())
-    squares, rotation = torch.linalg.eigh(projected.T @ projected)
-    vectors = (basis @ rotation[:, -dimensions:]).numpy()
-    inputs = vectors * item_scale[:, None] * squares[-dimensions:].clamp(min=0).sqrt().numpy()
-    items = vectors / np.sqrt(item_scale)[:, None]
-    return Tower(items, inputs, items[:0], items[:0], np.zeros(items.shape[1], np.float32), "unit")
-
-
-def with_clusters(item_categories: Ragged, named: int, tastes: Floats, seed: int) -> Ragged:
-    """Put each item without a category into a cluster, numbered after the `named` categories.
-
-    Clusters are no finer than the real categories, so that lacking one is no advantage.
-    """
-    bare = np.flatnonzero(item_categories.lengths == 0)
-    count = np.sqrt(len(bare))
-    if labelled := item_categories.size - len(bare):
-        count = min(count, named * len(bare) / labelled)
-    points, clusters = unit(tastes[bare]), np.zeros(len(bare), np.intp)
-    if count >= 2:
-        means = faiss.Kmeans(
-            points.shape[1], int(count), spherical=True, seed=seed, min_points_per_centroid=1
-        )
-        means.train(points)
-        clusters = np.unique(means.assign(points)[1], return_inverse=True)[1]
-    owners = np.concatenate([item_categories.owners, bare])
-    return Ragged.from_pairs(
-        owners, np.concatenate([item_categories.values, named + clusters]), item_categories.size
+def fit_taste(graph: Graph, dimensions: int, random: np.random.Generator) -> Tower:
+    likes, recency = graph.likes, RECENCY if graph.timed else 0.0
+    confidence = float(np.clip(TOTAL_CONFIDENCE / likes.lengths[likes.lengths > 0].mean(), 8, 80))
+    ridge = (20 + 3 * confidence) * np.eye(dimensions, dtype=np.float32)
+    no_categories = Ragged(np.arange(graph.item_count + 1), np.zeros(graph.item_count, np.int32))
+    by_user = boosts(likes, neighbour_shares(likes, graph.strengths, no_categories, 0.0, recency), confidence)
+    starts, places = Ragged.from_pairs(likes.values, np.arange(len(by_user)), graph.item_count)
+    fans, by_item = Ragged(starts, likes.owners[places]), by_user[places]
+    users: Floats = np.zeros((graph.user_count, dimensions), np.float32)
+    items: Floats = 0.01 * random.standard_normal((graph.item_count, dimensions), np.float32)
+    for _ in range(ITERATIONS):
+        refine(users, items, items.T @ items + ridge, likes, by_user, STEPS)
+        refine(items, users, users.T @ users + ridge, fans, by_item, STEPS)
+    none, offset = items[:0], np.zeros(dimensions, np.float32)
+    return Tower(
+        items, items.T @ items + ridge, none, none, offset, "least_squares", 0.0, recency, confidence
     )

@@ -1,0 +1,83 @@
+"""One contract for every kind of index."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import faiss
+import numpy as np
+import pytest
+
+from divrec.errors import DivrecError
+from divrec.ranking import gpu
+from divrec.ranking.index import CpuIndex, open_index
+from divrec_training.indexing import approximation, exact_index, kinds
+
+RANDOM = np.random.default_rng(0)
+CENTRES = RANDOM.standard_normal((20, 16), np.float32)
+ITEMS = CENTRES[RANDOM.integers(20, size=5000)] + RANDOM.standard_normal((5000, 16), np.float32) / 2
+QUERIES = CENTRES + RANDOM.standard_normal((20, 16), np.float32) / 2
+EXACT = CpuIndex(exact_index(ITEMS))
+
+
+@pytest.fixture(
+    scope="module",
+    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[2:]],
+    ids=str,
+)
+def index(request):
+    if request.param == "flat":
+        return EXACT
+    if request.param == "gpu logic":
+        return gpu.GpuIndex(ITEMS, EXACT.search, lambda: None, faiss.IndexFlatIP)
+    if request.param == "gpu":
+        if problem := gpu.problem():
+            pytest.skip(problem)
+        return gpu.GpuIndex(ITEMS, EXACT.search, lambda: None)
+    return CpuIndex(approximation(request.param, ITEMS, RANDOM.permutation(5000), np.arange(5000), RANDOM))
+
+
+@pytest.mark.parametrize("count", [100, 400, 2100])
+def test_a_search_finds_most_of_the_best(index, count):
+    found = []
+    for query in QUERIES:
+        rows = index.search(query, count)
+        assert len(rows) == count
+        assert len(set(rows[rows >= 0])) == (rows >= 0).sum() > min(count / 2, 500)
+        found.append(np.isin(np.argsort(-ITEMS @ query)[: min(count // 2, 200)], rows).mean())
+    assert np.mean(found) > 0.75
+
+
+def test_searches_from_many_threads_get_their_own_results(index):
+    counts = range(50, 250, 10)
+    with ThreadPoolExecutor(8) as threads:
+        together = list(threads.map(index.search, QUERIES, counts))
+    for query, count, rows in zip(QUERIES, counts, together, strict=True):
+        assert set(rows) == set(index.search(query, count))
+
+
+def test_one_thread_owns_the_gpu_and_long_searches_go_to_the_cpu():
+    owners, fallbacks = set(), []
+
+    class Watched(faiss.IndexFlatIP):
+        def search(self, vectors, count):
+            owners.add(threading.current_thread())
+            assert count <= gpu.MAX_RESULTS
+            return super().search(vectors, count)
+
+    indexes = [gpu.GpuIndex(ITEMS, EXACT.search, lambda: fallbacks.append(1), Watched) for _ in range(2)]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda n: indexes[n % 2].search(QUERIES[0], gpu.MAX_RESULTS - 6 + n), range(10)))
+
+    assert len(owners) == 1
+    assert len(fallbacks) == 3
+
+
+@pytest.mark.gpu
+def test_without_a_gpu_cuda_is_an_error_and_auto_says_why_it_uses_the_cpu(trained, caplog):
+    if not gpu.problem():
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(DivrecError, match="DIVREC_DEVICE is cuda, but"):
+        open_index(trained[0], "cuda")
+    with caplog.at_level("INFO", "divrec"):
+        assert isinstance(open_index(trained[0], "auto"), CpuIndex)
+    assert gpu.problem() in caplog.text

@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from divrec.catalogue import Catalogue
+from divrec.model.arrays import Ragged
+from divrec.recommender import Query, Recommender
+from divrec_training.calibration import fit_appetite
+from divrec_training.config import configure
+from divrec_training.data.dataset import Interactions
+from divrec_training.data.split import histories_of, split
+from divrec_training.evaluation.scoring import user_figures
+from divrec_training.pipeline import run_trial
+from divrec_training.progress import Progress
+from tests.shop import QUICK, train_quickly
+
+
+def lists_of(model, k=30, diversity=0.5):
+    recommender = Recommender(Catalogue(model))
+    return [
+        recommender.recommend(recommender.profile(u), Query(k, diversity)).rows.tolist() for u in range(50)
+    ]
+
+
+def test_the_same_data_and_seed_give_the_same_model(shop, trained):
+    assert lists_of(train_quickly(shop)[0]) == lists_of(trained[0])
+
+
+def test_the_model_beats_popularity_on_held_out_rows(trained):
+    assert trained[1].lift > 1.3
+
+
+@pytest.mark.parametrize("mechanism", ["alpha", "beta", "gamma"])
+def test_each_of_dgcns_mechanisms_shapes_the_default_lists(shop, trained, mechanism):
+    overrides = QUICK | {"dgcn": QUICK["dgcn"] | {mechanism: 0.0}}
+    without = train_quickly(shop, overrides=overrides)[0]
+    assert lists_of(without, diversity=0) != lists_of(trained[0], diversity=0)
+
+
+def test_the_recall_budget_holds_at_the_end_of_every_stretch_and_buys_coverage(shop):
+    coverages = []
+    for budget in (0.01, 0.1):
+        config = configure("default", QUICK | {"variety": {"recall_budget": budget}})
+        trial = run_trial(shop, config, 0, torch.device("cpu"), Progress(quiet=True))
+        recommender = Recommender(Catalogue(trial.fit.model))
+        plain, varied = (user_figures(recommender, trial.tuning, (10, 100, 300), level) for level in (0, 0.5))
+        assert (varied["recall"].mean(axis=0) >= (1 - budget) * plain["recall"].mean(axis=0)).all()
+        coverages.append(varied["coverage"][:, 0].mean())
+    assert coverages[0] < coverages[1]
+
+
+def test_data_without_categories_still_gets_varied_lists(shop):
+    bare = replace(shop, category_names=[], item_categories=Ragged.from_lists([[]] * len(shop.item_ids)))
+    model = train_quickly(bare)[0]
+
+    def true_coverage(diversity):
+        return sum(
+            len(set(shop.item_categories.take(np.array(rows)).values))
+            for rows in lists_of(model, 30, diversity)
+        )
+
+    assert true_coverage(0) < true_coverage(0.5) < true_coverage(1)
+
+
+def test_appetite_follows_the_history_and_shrinks_when_it_is_short():
+    categories = Ragged.from_lists([item // 20] for item in range(400))
+    focused, eclectic = list(range(20)), list(range(0, 400, 20))
+    usual = [[0, 1, 2, 20, 21, 40, 41, 60]] * 20
+    likes = Ragged.from_lists([focused, focused[:2], [0], eclectic[:2], eclectic, *usual])
+
+    appetites = fit_appetite(likes, categories, 0.25).users
+
+    assert (np.diff(appetites[:5]) > 0).all()
+    assert appetites[2] == pytest.approx(1, abs=0.1)
+
+
+def test_a_repeat_moves_to_the_end_and_a_dislike_is_only_seen():
+    users, items = np.array([[0, 0, 0, 0, 2], [5, 6, 7, 5, 6]], np.int32)
+    rows = Interactions(users, items, None, np.array([3, 1, 0, 1, 1], np.float32), np.ones(5, bool))
+
+    histories = histories_of(rows, 3)
+
+    assert [histories.likes.at(user).tolist() for user in range(3)] == [[6, 5], [], [6]]
+    assert histories.strengths.tolist() == [1, 3, 1]
+    assert histories.passed.at(0).tolist() == [7]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_holdout_has_only_pairs_that_were_not_fitted(shop, timed):
+    rows = shop.interactions if timed else replace(shop.interactions, times=None)
+
+    kept, holdout = split(replace(shop, interactions=rows), 0.15, np.random.default_rng(0))
+
+    held = set(zip(holdout.users[holdout.wanted.owners], holdout.wanted.values, strict=True))
+    assert held
+    assert not held & set(zip(kept.user_rows, kept.item_rows, strict=True))
+    assert len(kept.user_rows) == pytest.approx(0.85 * len(rows.user_rows), rel=0.02)
+    if timed:
+        assert (rows.times <= kept.times.max()).sum() == len(kept.times)
+
+
+def test_users_who_never_return_have_their_own_latest_rows_held_out(shop):
+    one_after_another = replace(shop.interactions, times=np.arange(len(shop.interactions.times), dtype=float))
+    holdout = split(replace(shop, interactions=one_after_another), 0.15, np.random.default_rng(0))[1]
+    assert len(holdout) > 0.7 * len(shop.user_ids)
