@@ -163,9 +163,10 @@ class Postgres(Server):
             self.stop()
 
     def new_database(self):
+        """An empty schema, which is far quicker to make and remove than a database."""
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(4))}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {(name := 'test_' + secrets.token_hex(4))}")
+        return f"{self.url('postgres')}?options=-csearch_path={name}"
 
 
 class Minio(Server):

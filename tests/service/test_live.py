@@ -55,6 +55,11 @@ def test_a_new_user_gets_personal_lists_in_the_order_of_their_timestamps(service
     assert client.recommend("new/é").json["items"] == client.post("/recommend", history=items).json["items"]
 
 
+def test_a_very_long_history_is_read_whole(client, first):
+    client.choose("collector", *first.items[:-5] * 3)
+    assert set(client.recommend("collector").ids) - {"arrival", "not in the model"} == set(first.items[-5:])
+
+
 def test_a_repeated_event_id_is_stored_once(service, client):
     events = [{"user_id": "twice", "item_id": item, "event_id": f"e-{item}"} for item in "aab"]
     assert client.post("/events", events=events).json == {"stored": 2, "duplicates": 1}

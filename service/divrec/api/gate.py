@@ -85,8 +85,10 @@ class Gate:
             answer = _explain(error, request_id)
         if isinstance(answer, Reply):
             return self._finish(route.path, started, request_id, answer)
-        self._waiting, self._this_turn = self._waiting + 1, self._this_turn - 1
-        return self._wait(route.path, started, request_id, answer)
+        # A large body takes more places, so that the queue's memory is bounded too.
+        places = 1 + min(int(headers.get(b"content-length", 0)), MAX_BODY_BYTES) // _LARGE_BODY_BYTES
+        self._waiting, self._this_turn = self._waiting + places, self._this_turn - 1
+        return self._wait(route.path, started, request_id, answer, places)
 
     def _dispatch(
         self,
@@ -126,13 +128,15 @@ class Gate:
     def _next_turn(self) -> None:
         self._this_turn = 0
 
-    async def _wait(self, route: str, started: float, request_id: bytes, answer: Awaitable[Reply]) -> Reply:
+    async def _wait(
+        self, route: str, started: float, request_id: bytes, answer: Awaitable[Reply], places: int
+    ) -> Reply:
         try:
             reply = await answer
         except Exception as error:
             reply = _explain(error, request_id)
         finally:
-            self._waiting -= 1
+            self._waiting -= places
         return self._finish(route, started, request_id, reply)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:

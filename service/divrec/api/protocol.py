@@ -4,6 +4,8 @@ A task, two events and the ASGI messages cost a quarter of a short list's time. 
 connection, a GET goes to the gate straight from the parser, and its reply leaves in one write.
 """
 
+from asyncio import ensure_future
+
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from divrec.api.gate import STARTED, Gate
@@ -26,6 +28,7 @@ class Protocol(HttpToolsProtocol):
             and parser.get_http_version() == "1.1"
             and parser.get_method() == b"GET"
             and len(self.url) < _MAX_URL_BYTES
+            and self.url.isascii()
             and b"#" not in self.url
             and (route := gate.route_of(path))
         ):
@@ -33,7 +36,7 @@ class Protocol(HttpToolsProtocol):
             if isinstance(answer, Reply):
                 self._write(answer)
                 return self.on_response_complete()
-            self.scope[STARTED] = answer  # type: ignore[literal-required]
+            self.scope[STARTED] = ensure_future(answer)  # type: ignore[literal-required]
         return super().on_headers_complete()
 
     def send_400_response(self, msg: str) -> None:

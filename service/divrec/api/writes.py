@@ -20,6 +20,7 @@ class Writes:
         self._follower, self._journal = follower, follower.journal
         # The database takes one writer at a time, so more threads would only fight over its lock.
         self._writer = ThreadPoolExecutor(1, "writer")
+        self._appliers = ThreadPoolExecutor(2, "applier")
 
     async def events(self, body: Events, admin: bool) -> Reply:
         """Record that users chose items. A batch is stored whole or not at all."""
@@ -46,9 +47,9 @@ class Writes:
             raise UnavailableError("the database is down")
         try:
             async with asyncio.timeout(WRITE_SECONDS):
-                count = await asyncio.get_running_loop().run_in_executor(self._writer, write)
+                count = await asyncio.wrap_future(self._writer.submit(write))
         except TimeoutError:
             raise UnavailableError("the database did not answer in time") from None
         with suppress(UnavailableError, TimeoutError):  # it is committed, so a later poll applies it
-            await asyncio.wait_for(asyncio.to_thread(apply), LOCK_SECONDS)
+            await asyncio.wait_for(asyncio.wrap_future(self._appliers.submit(apply)), LOCK_SECONDS)
         return count

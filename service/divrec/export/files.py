@@ -47,35 +47,45 @@ def format_of(output: Path) -> Format:
 
 def read_user_ids(path: Path) -> list[str]:
     """One id a line, or the user_id column of a CSV or Parquet file."""
-    if path.suffix.lower() == ".parquet":
-        import polars as pl
+    user_ids = _ids_in_parquet(path) if path.suffix.lower() == ".parquet" else _ids_in_text(path)
+    if not (user_ids := [user_id for user_id in user_ids if user_id.strip()]):
+        raise DivrecError(f"{path} has no user ids")
+    return user_ids
 
-        try:
-            return (
-                pl.read_parquet(path, columns=["user_id"])["user_id"].cast(pl.String).drop_nulls().to_list()
-            )
-        except pl.exceptions.PolarsError as error:
-            raise DivrecError(f"{path} is not a Parquet file with a user_id column") from error
+
+def _ids_in_parquet(path: Path) -> list[str]:
+    import polars as pl
+
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            is_csv = path.suffix.lower() == ".csv"
-            rows = list(csv.reader(file, strict=True)) if is_csv else [[line.rstrip("\n")] for line in file]
+        return pl.read_parquet(path, columns=["user_id"])["user_id"].cast(pl.String).drop_nulls().to_list()
+    except pl.exceptions.PolarsError as error:
+        raise DivrecError(f"{path} is not a Parquet file with a user_id column") from error
+
+
+def _ids_in_text(path: Path) -> list[str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise DivrecError(f"{path} is not UTF-8; save it as UTF-8") from None
+        text = "\0"
+    if "\0" in text:
+        raise DivrecError(f"{path} is not UTF-8; save it as UTF-8")
+    lines = [line for line in text.split("\n") if line.strip()]
+    if not lines:
+        return []
+    try:
+        for separator in ",;\t":
+            header = re.sub(r'["_ ]', "", lines[0].lower()).split(separator)
+            if "userid" in header:
+                column, rows = header.index("userid"), csv.reader(lines[1:], delimiter=separator, strict=True)
+                return [row[column] for row in rows if column < len(row)]
+        if path.suffix.lower() not in (".csv", ".tsv"):
+            return lines
+        cells = list(csv.reader(lines, strict=True))
     except csv.Error as error:
         raise DivrecError(f"{path} is not valid CSV: {error}") from None
-    rows = [row for row in rows if any(map(str.strip, row))]
-    header = [name.strip().lower() for name in rows[0]] if rows else []
-    if any("\0" in name for name in header):
-        raise DivrecError(f"{path} is not UTF-8; save it as UTF-8")
-    if "user_id" in header:
-        column = header.index("user_id")
-        return [row[column] for row in rows[1:] if column < len(row) and row[column].strip()]
-    if any(len(row) > 1 for row in rows) or any("user_id" in re.split("[,;\t]", name) for name in header):
-        raise DivrecError(
-            f"{path} should have one id a line, or be a comma-separated .csv with a user_id column"
-        )
-    return [row[0] for row in rows]
+    if any(len(row) > 1 for row in cells) or all(re.search("[;\t]", line) for line in lines):
+        raise DivrecError(f"{path} should have one id a line, or a first line that names the user_id column")
+    return [row[0] for row in cells]
 
 
 def _write_json_lines(view: View, lists: Sequence[UserList], path: Path) -> None:

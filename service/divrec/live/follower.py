@@ -1,6 +1,7 @@
 """Keeps a worker in step with the database: the active model, the catalogue and who has changed."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -35,7 +36,7 @@ class Follower:
         self._swapping, self._stopped = threading.Lock(), threading.Event()
         self._refused: str | None = None
         self._retry_at = self._retry_seconds = 0.0
-        self._reachable = True
+        self._reachable, self._answer_due = True, math.inf
         self._users_at = self._items_at = time.time()
         self._items.refresh(self.journal)
         self._load_first()
@@ -44,7 +45,7 @@ class Follower:
 
     @property
     def database_up(self) -> bool:
-        return self._reachable and time.time() - self._users_at < SILENCE_SECONDS
+        return self._reachable and time.monotonic() < self._answer_due
 
     def start(self) -> None:
         """Each has its own thread, so that a slow download or a large catalogue delays nothing else."""
@@ -77,6 +78,7 @@ class Follower:
 
     def _poll_users(self) -> None:
         started, was_reachable = time.time(), self._reachable
+        self._answer_due = time.monotonic() + SILENCE_SECONDS
         try:
             self.users.refresh()
         except UnavailableError as error:
@@ -84,7 +86,7 @@ class Follower:
             if was_reachable:
                 log.error("serving from memory, and refusing writes: %s", error)
         else:
-            self._reachable, self._users_at = True, started
+            self._reachable, self._answer_due, self._users_at = True, math.inf, started
             if not was_reachable:
                 log.info("the database is back")
         metrics.DATABASE_UP.set(self._reachable)

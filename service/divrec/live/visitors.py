@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -47,27 +47,43 @@ class Visitors:
             return known.visitor
         return self._fetch(view, user_id, stamp, known)
 
-    async def _fetch(self, view: View, user_id: str, stamp: int, stale: _Known | None) -> Visitor:
+    def _fetch(
+        self, view: View, user_id: str, stamp: int, stale: _Known | None
+    ) -> Visitor | Awaitable[Visitor]:
         started, deleted_at = time.perf_counter(), self._users.deleted.get(user_key(user_id), 0)
+        journal, after = self._follower.journal, view.manifest.events_through
         user_row = view.user_row(user_id, deleted_at)
 
-        def read() -> _Known:
-            rows, may_change = view.rows(
-                self._follower.journal.history(user_id, view.manifest.events_through)
-            )
+        def build(item_ids: Sequence[str]) -> _Known:
+            rows, may_change = view.rows(item_ids)
             revision = view.revision if may_change else None
             return _Known(view.visitor(user_row, rows), stamp, view.manifest.version, revision)
 
-        if self._follower.database_up:
+        def keep(known: _Known) -> Visitor:
+            size = sum(getattr(part, "nbytes", 0) for part in known.visitor.profile)
+            self._known.put(user_id, known, size + _ENTRY_BYTES)
+            _HISTORY_SECONDS.observe(time.perf_counter() - started)
+            return known.visitor
+
+        def without_database() -> Visitor:
+            metrics.STALE_LISTS.add()
+            if stale and stale.stamp >= deleted_at and (stale.revision or 0) <= view.revision:
+                # Its profile may come from an older catalogue, so it shares no cached list with fresh ones.
+                return Visitor(
+                    stale.visitor.profile, b"stale %d " % (stale.revision or 0) + stale.visitor.key
+                )
+            return view.visitor(user_row)
+
+        async def in_thread() -> Visitor:
+            reading = self._readers.submit(lambda: build(journal.history(user_id, after)))
             with suppress(UnavailableError, TimeoutError):
                 async with asyncio.timeout(SILENCE_SECONDS):
-                    known = await asyncio.get_running_loop().run_in_executor(self._readers, read)
-                size = sum(getattr(part, "nbytes", 0) for part in known.visitor.profile)
-                self._known.put(user_id, known, size + _ENTRY_BYTES)
-                _HISTORY_SECONDS.observe(time.perf_counter() - started)
-                return known.visitor
-        metrics.STALE_LISTS.add()
-        if stale and stale.stamp >= deleted_at and (stale.revision or 0) <= view.revision:
-            # Its profile may come from an older catalogue, so it shares no cached list with fresh ones.
-            return Visitor(stale.visitor.profile, b"stale %d " % (stale.revision or 0) + stale.visitor.key)
-        return view.visitor(user_row)
+                    return keep(await asyncio.wrap_future(reading))
+            return without_database()
+
+        if self._follower.database_up:
+            with suppress(UnavailableError):
+                # Passing a short read to a thread would cost several times what the read does.
+                item_ids = journal.quick_history(user_id, after)
+                return in_thread() if item_ids is None else keep(build(item_ids))
+        return without_database()

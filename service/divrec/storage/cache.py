@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Coroutine
+from importlib.metadata import version
 from typing import Any
 
 from redis import asyncio as redis
@@ -20,6 +21,8 @@ from divrec.settings import Settings
 REDIS_TIMEOUT_SECONDS = 0.25
 PROBE_SECONDS = 0.5
 _ENTRY_BYTES = 400
+# Two releases share a Redis during an upgrade.
+_RELEASE = version("divrec").encode()
 _FAILURES = (redis.RedisError, OSError)
 
 log = logging.getLogger(__name__)
@@ -111,4 +114,4 @@ def open_cache(settings: Settings) -> MemoryCache | RedisCache | None:
 
 
 def _name(key: bytes) -> str:
-    return f"divrec:{xxh3_128_hexdigest(key)}"
+    return f"divrec:{xxh3_128_hexdigest(_RELEASE + key)}"

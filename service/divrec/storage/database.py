@@ -35,9 +35,9 @@ _ADVANCE = (
 class Database:
     def __init__(self, settings: Settings) -> None:
         self._url = url = _url_of(settings)
-        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self.is_sqlite = url.get_backend_name() == "sqlite"
         options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "pool_timeout": LOCK_SECONDS}
-        if self._is_sqlite:
+        if self.is_sqlite:
             self._engine = create_engine(url, connect_args={"timeout": LOCK_SECONDS}, **options)
             event.listen(self._engine, "connect", _configure_sqlite)
         else:
@@ -57,14 +57,14 @@ class Database:
     def writing(self, count: int = 1) -> Iterator[tuple[Connection, range]]:
         """A transaction that no other writer overlaps, and `count` new sequence numbers."""
         with self.reading() as connection, connection.begin():
-            if not self._is_sqlite:
+            if not self.is_sqlite:
                 connection.exec_driver_sql(_POSTGRES_WRITE_LIMITS)
             last = connection.execute(_ADVANCE, {"now": time.time_ns() // 1000, "count": count}).scalar_one()
             yield connection, range(last - count + 1, last + 1)
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that can take ON CONFLICT."""
-        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def migrate(self) -> None:
         """Create or upgrade the tables. Any number of processes may do this at once."""
@@ -85,7 +85,7 @@ class Database:
 
     @contextmanager
     def _migrating(self) -> Iterator[Connection]:
-        if not self._is_sqlite:
+        if not self.is_sqlite:
             with self.reading() as connection:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
                 yield connection

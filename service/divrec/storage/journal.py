@@ -11,13 +11,15 @@ from divrec.storage.database import Database
 from divrec.storage.tables import HAS_EVENT_ID, deletions, events, items, state
 
 ITEM_FIELDS = ("available", "categories", "title")
+QUICK_EVENTS = 2000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
 _SEQUENCE = select(state.c.sequence)
-_HISTORY = (
-    select(events.c.item_id)
-    .where(events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER)
-    .order_by(events.c.time, events.c.sequence)
+_OF_USER = select(events.c.item_id).where(
+    events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER
 )
+_HISTORY = _OF_USER.order_by(events.c.time, events.c.sequence)
+_FIRST = _OF_USER.add_columns(events.c.time, events.c.sequence).limit(QUICK_EVENTS).subquery()
+_QUICK_HISTORY = select(_FIRST.c.item_id).order_by(_FIRST.c.time, _FIRST.c.sequence)
 _ITEMS = select(items.c.item_id, items.c.sequence, *items.c[ITEM_FIELDS]).where(items.c.sequence > _AFTER)
 
 
@@ -94,6 +96,14 @@ class Journal:
         """Item ids, oldest first."""
         with self._database.reading() as connection:
             return connection.scalars(_HISTORY, {"user_id": user_id, "after": after}).all()
+
+    def quick_history(self, user_id: str, after: int) -> Sequence[str] | None:
+        """The same, or None if reading it might take long: SQLite's readers wait for no network or lock."""
+        if not self._database.is_sqlite:
+            return None
+        with self._database.reading() as connection:
+            item_ids = connection.scalars(_QUICK_HISTORY, {"user_id": user_id, "after": after}).all()
+        return item_ids if len(item_ids) < QUICK_EVENTS else None
 
     def latest_events(self, after: int, limit: int) -> Sequence[tuple[str, int]]:
         """User id and sequence number, newest first."""

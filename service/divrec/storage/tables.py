@@ -34,7 +34,8 @@ events = Table(
     Column("item_id", Text, nullable=False),
     Column("time", Double, nullable=False),
     Column("event_id", Text),
-    Index("divrec_events_by_user", "user_id", "sequence"),
+    # It holds all that a history needs, side by side; the table has a page for each event of one user.
+    Index("divrec_events_by_user", "user_id", "sequence", "time", "item_id"),
 )
 HAS_EVENT_ID = events.c.event_id.is_not(None)
 Index(

@@ -32,7 +32,7 @@ def upgrade() -> None:
         sa.Column("time", sa.Double, nullable=False),
         sa.Column("event_id", sa.Text),
     )
-    op.create_index("divrec_events_by_user", "divrec_events", ["user_id", "sequence"])
+    op.create_index("divrec_events_by_user", "divrec_events", ["user_id", "sequence", "time", "item_id"])
     has_id = sa.text("event_id IS NOT NULL")
     op.create_index(
         "divrec_events_by_id",
