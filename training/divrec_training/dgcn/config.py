@@ -37,6 +37,7 @@ class DgcnConfig:
     """Lower the learning rate to zero over `epochs`."""
     amsgrad: bool = False
     weight_decay: float = field(default=0.0, metadata={"ge": 0})
+    """Against the loss summed over all likes, so that it fits any size of data."""
     epochs: int | None = field(default=None, metadata={"ge": 1})
     """At most; None picks it from the size of the graph."""
     patience: int = field(default=3, metadata={"ge": 1})

@@ -68,6 +68,7 @@ class Dgcn(nn.Module):
         batch = self.positives.draw(count)
         own = torch.cat([batch.items, self.negatives.draw(batch.items[:, 0], self.config.negatives)], dim=1)
         rows = torch.cat([own.flatten(), self.popular.draw(self.config.shared_negatives)])
+        # Users first: the convolution hides the batch's own edges from both sides.
         users, items = self.encoder.users(batch), self.encoder.items(rows)
         own_items, shared = items.split([own.numel(), self.config.shared_negatives])
         logits = (own_items.view(*own.shape, -1) * users[:, None]).sum(2)
@@ -94,7 +95,7 @@ def fit_dgcn(
     optimiser = torch.optim.Adam(
         model.parameters(),
         config.learning_rate,
-        weight_decay=config.weight_decay,
+        weight_decay=config.weight_decay / len(graph.likes.values),
         amsgrad=config.amsgrad,
         fused=True,
     )
