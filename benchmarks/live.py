@@ -8,20 +8,15 @@ its items hidden. wrk loads the two in turn. Needs Linux and wrk.
 """
 
 import argparse
-import http.client
 import json
-import os
 import random
-import re
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
+
+from harness import serving
 
 from divrec.model.artifact import Provenance
 from divrec.settings import Settings
@@ -29,72 +24,6 @@ from divrec.storage.registry import Registry
 
 BATCH = 500
 HIDDEN_SHARE = 0.3
-WRK_SCRIPT = """
-local paths, at = {}, 0
-function init(args) for line in io.lines(args[1]) do paths[#paths + 1] = wrk.format("GET", line) end end
-function request() at = at % #paths + 1 return paths[at] end
-"""
-
-
-class Worker:
-    def __init__(self, process, port):
-        self.process, self.port = process, port
-        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-
-    def call(self, path, body=None):
-        self.connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
-        reply = self.connection.getresponse()
-        content = reply.read()
-        if reply.status != 200:
-            sys.exit(f"{path[:80]}: {reply.status} {content[:200]!r}")
-        return content
-
-    def private_megabytes(self):
-        return (
-            int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
-            / 1024
-        )
-
-    def per_second(self, folder, seconds):
-        url = f"http://127.0.0.1:{self.port}"
-        command = [
-            "wrk",
-            "-t1",
-            "-c2",
-            f"-d{seconds}s",
-            "-s",
-            folder / "load.lua",
-            url,
-            "--",
-            folder / "paths",
-        ]
-        report = subprocess.check_output(command, text=True)
-        if "Non-2xx" in report or "Socket errors" in report:
-            sys.exit(report)
-        return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
-
-
-@contextmanager
-def serving(home):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("DIVREC_")}
-    variables |= {"DIVREC_HOME": str(home), "DIVREC_CACHE": "off"}
-    core = str(min(os.sched_getaffinity(0)))
-    command = ["taskset", "-c", core, Path(sys.executable).with_name("divrec"), "serve", "--port", str(port)]
-    started = time.perf_counter()
-    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.02)
-            worker = Worker(process, port)
-            worker.start_seconds = time.perf_counter() - started
-            with closing(worker.connection):
-                yield worker
-        finally:
-            process.terminate()
 
 
 def post_events(worker, count, users, items, pick):
@@ -115,9 +44,9 @@ def hide(worker, items):
         worker.call("/items", json.dumps({"items": changes}))
 
 
-def kept_share(plain, live, folder, users, k, seconds):
-    (folder / "paths").write_text("\n".join(f"/recommend/{quote(user, safe='')}?k={k}" for user in users))
-    rounds = [[worker.per_second(folder, seconds) for worker in (plain, live)] for _ in range(3)]
+def kept_share(plain, live, users, k, seconds):
+    paths = [f"/recommend/{quote(user, safe='')}?k={k}" for user in users]
+    rounds = [[worker.per_second(paths, seconds) for worker in (plain, live)] for _ in range(3)]
     shares = [round(changed / trained, 2) for trained, changed in rounds]
     return {
         "as_trained_per_second": round(statistics.median(pair[0] for pair in rounds)),
@@ -177,7 +106,6 @@ def main():
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "load.lua").write_text(WRK_SCRIPT)
         for name in ("plain", "live"):
             with Registry(Settings(home=folder / name, database_url=None, store_url=None)) as registry:
                 registry.publish(model, Provenance())
@@ -193,7 +121,7 @@ def main():
                 with serving(folder / "live") as live:
                     figures = {"events": total, "events_per_second": round(rate)}
                     for k in (300, 10):
-                        figures[f"k={k}"] = kept_share(plain, live, folder, users, k, options.seconds)
+                        figures[f"k={k}"] = kept_share(plain, live, users, k, options.seconds)
                     figures["start_seconds"] = [round(worker.start_seconds, 1) for worker in (plain, live)]
                     figures["private_megabytes"] = [
                         round(worker.private_megabytes()) for worker in (plain, live)

@@ -177,6 +177,12 @@ def test_rerank_keeps_unknown_items_and_takes_every_option(client, first):
     assert client.post("/rerank", items=[], exclude=["7"], details=True).ids == []
 
 
+def test_without_keys_a_domain_name_sees_no_history(client):
+    for host, is_shown in ("localhost", True), ("other.test", False):
+        items = client.call("GET", "/recommend/u8?details=true", headers={"Host": host}).json["items"]
+        assert any(item["reason"]["because_of"] for item in items) == is_shown
+
+
 def test_details_give_true_reasons(client, first):
     model, related = first.model, first.model.scorer.signals.related
     start = client.recommend("u8", k=5, details=True)

@@ -82,7 +82,8 @@ def test_only_the_admin_key_sees_a_users_history_cached_or_not(guarded, first):
 @pytest.mark.parametrize(
     ("keys", "need", "headers", "outcome"),
     [
-        ({}, Need.ADMIN, {}, True),
+        ({}, Need.ADMIN, {b"host": b"[::1]:8000"}, True),
+        ({}, Need.ADMIN, {b"host": b"divrec:8000"}, False),
         ({}, Need.WRITE, {b"origin": b"http://127.0.0.1:8000", b"host": b"127.0.0.1:8000"}, True),
         ({}, Need.WRITE, {b"origin": b"http://localhost:8000", b"host": b"localhost:8000"}, True),
         ({}, Need.WRITE, {b"origin": b"http://localhost:3000", b"host": b"localhost:8000"}, 403),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
+from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -20,11 +21,11 @@ class Keys:
         self._api, self._admin = (key.get_secret_value().encode() if key else b"" for key in keys)
 
     def admit(self, need: Need, headers: Mapping[bytes, bytes]) -> bool:
-        """Whether the caller has an administrator's rights. Refuses one who lacks what the route needs."""
+        """Whether the caller may see a user's history. Refuses one who lacks what the route needs."""
         if not self._api and not self._admin:
             if need is not Need.READ:
                 _refuse_other_origins(headers)
-            return True
+            return not _is_domain(headers.get(b"host", b""))
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         given = given.strip() if scheme.lower() == b"bearer" else b""
         if self._admin and compare_digest(given, self._admin):
@@ -41,16 +42,17 @@ class Keys:
 
 
 def _refuse_other_origins(headers: Mapping[bytes, bytes]) -> None:
-    """A browser names the page behind every write. A domain name is not trusted even when it matches
-    Host, because its owner can point it at this machine."""
-    if (origin := headers.get(b"origin")) is None:
-        return
+    """A browser names the page behind every write."""
+    origin, host = headers.get(b"origin"), headers.get(b"host", b"")
+    if origin is not None and (origin.partition(b"://")[2] != host or _is_domain(host)):
+        raise RequestError(403, "without a key, a web page on another origin may not write")
+
+
+@lru_cache(16)
+def _is_domain(host: bytes) -> bool:
+    """Any web site can point its own domain at this machine, and then use it as its own origin."""
     try:
-        page = urlsplit(origin.decode())
-        if page.netloc.encode() == headers.get(b"host") and (
-            page.hostname == "localhost" or ip_address(page.hostname or "")
-        ):
-            return
+        name = urlsplit(f"//{host.decode()}").hostname or ""
+        return name != "localhost" and not ip_address(name)
     except ValueError:
-        pass
-    raise RequestError(403, "without a key, a web page on another origin may not write")
+        return True

@@ -5,11 +5,9 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
-from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
@@ -64,8 +62,7 @@ def explorer(follower: Follower, visitors: Visitors, settings: Settings) -> APIR
         return admit(Need.READ, request, response)
 
     async def admin(request: Request, response: Response) -> None:
-        admit(Need.ADMIN, request, response)
-        if not settings.admin_key and _is_domain(request.headers.get("host", "")):
+        if not admit(Need.ADMIN, request, response):
             raise HTTPException(403, "without DIVREC_ADMIN_KEY, open this page at localhost or an IP address")
 
     def undeleted(user_ids: Iterable[str], limit: int) -> list[str]:
@@ -144,12 +141,3 @@ def _described(catalogue: Catalogue, rows: Iterable[int]) -> list[dict[str, Any]
         }
         for row in rows
     ]
-
-
-def _is_domain(host: str) -> bool:
-    """Any web site can point its own domain at this machine, and then read replies as its own."""
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name != "localhost" and not ip_address(name)
-    except ValueError:
-        return True

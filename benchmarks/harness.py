@@ -1,0 +1,75 @@
+"""A served model on loopback, and wrk to load it. Needs Linux and wrk."""
+
+import http.client
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+WRK_SCRIPT = """
+local paths, at = {}, 0
+function init(args) for line in io.lines(args[1]) do paths[#paths + 1] = wrk.format("GET", line) end end
+function request() at = at % #paths + 1 return paths[at] end
+"""
+
+
+class Worker:
+    def __init__(self, process, port):
+        self.process, self.port = process, port
+        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+
+    def call(self, path, body=None):
+        self.connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
+        reply = self.connection.getresponse()
+        content = reply.read()
+        if reply.status != 200:
+            sys.exit(f"{path[:80]}: {reply.status} {content[:200]!r}")
+        return content
+
+    def private_megabytes(self):
+        return (
+            int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+            / 1024
+        )
+
+    def per_second(self, paths, seconds):
+        """Requests a second, as wrk goes round these paths on two connections."""
+        with tempfile.TemporaryDirectory() as folder:
+            script, listed = Path(folder, "load.lua"), Path(folder, "paths")
+            script.write_text(WRK_SCRIPT)
+            listed.write_text("\n".join(paths))
+            url = f"http://127.0.0.1:{self.port}"
+            command = ["wrk", "-t1", "-c2", f"-d{seconds}s", "-s", script, url, "--", listed]
+            report = subprocess.check_output(command, text=True)
+        if "Non-2xx" in report or "Socket errors" in report:
+            sys.exit(report)
+        return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
+
+
+@contextmanager
+def serving(home):
+    """One worker on one core, with the cache off."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("DIVREC_")}
+    variables |= {"DIVREC_HOME": str(home), "DIVREC_CACHE": "off"}
+    core = str(min(os.sched_getaffinity(0)))
+    command = ["taskset", "-c", core, Path(sys.executable).with_name("divrec"), "serve", "--port", str(port)]
+    started = time.perf_counter()
+    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            worker = Worker(process, port)
+            worker.start_seconds = time.perf_counter() - started
+            with closing(worker.connection):
+                yield worker
+        finally:
+            process.terminate()
