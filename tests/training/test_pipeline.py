@@ -7,7 +7,7 @@ import torch
 from divrec.catalogue import Catalogue
 from divrec.model.arrays import Ragged
 from divrec.recommender import Query, Recommender
-from divrec_training.calibration import fit_appetite
+from divrec_training.calibration import RESOLUTION, fit_appetite
 from divrec_training.config import configure
 from divrec_training.data.dataset import Interactions
 from divrec_training.data.split import histories_of, split
@@ -46,7 +46,11 @@ def test_the_recall_budget_holds_at_the_end_of_every_stretch_and_buys_coverage(s
         trial = run_trial(shop, config, 0, torch.device("cpu"), Progress(quiet=True))
         recommender = Recommender(Catalogue(trial.fit.model))
         plain, varied = (user_figures(recommender, trial.tuning, (10, 100, 300), level) for level in (0, 0.5))
-        assert (varied["recall"].mean(axis=0) >= (1 - budget) * plain["recall"].mean(axis=0)).all()
+        losses, allowed = plain["recall"] - varied["recall"], budget * plain["recall"].mean(axis=0)
+        errors = losses.std(axis=0) / np.sqrt(len(losses))
+        measurable = errors <= RESOLUTION * allowed
+        assert measurable.any()
+        assert (losses.mean(axis=0) <= allowed + np.where(measurable, 0, 2 * errors)).all()
         coverages.append(varied["coverage"][:, 0].mean())
     assert coverages[0] < coverages[1]
 

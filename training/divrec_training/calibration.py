@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from divrec.model.arrays import NO_ROWS, Floats, Ragged
 from divrec.model.parts import Appetite
@@ -18,8 +19,13 @@ from divrec_training.graph import Holdout
 # Where each stretch (1-10, 11-100, beyond) is measured.
 STRETCH_ENDS = (10, 100, 300)
 # Scores are log-chances, so the largest weight lets a new category outrank an item 400 times as likely.
-GRID = np.append(0, np.geomspace(0.05, 6, 31))
+GRID = np.append(0, np.geomspace(0.05, 6, 63))
 ENOUGH_COVERAGE = 0.98
+# Counted hits decide, but luck may not carry a weight past this multiple of the budget in expected recall.
+# It is above 1 because a scorer overrates the items that it ranks first, and so the cost of dropping them.
+EXPECTED_SLACK = 4 / 3
+# When the counted loss has a standard error above this share of the budget, expected recall decides alone.
+RESOLUTION = 0.5
 # diversity=1 may cost this share of recall.
 WIDEST_BUDGET = 0.3
 # A short list has few hits, so it takes more users to measure; it is also cheap.
@@ -28,7 +34,8 @@ UNCALIBRATED = (0.5, 2.0)
 
 
 class Outcome(NamedTuple):
-    recall: float
+    recalls: NDArray[np.float64]
+    """For each user."""
     expected_recall: float
     """By the scorer's own chances: far less noisy than the count of hits."""
     coverage: float
@@ -100,11 +107,15 @@ def _outcome(trials: list[_Trial], variety: Variety, weights: Floats, length: in
         lists.append(pool.rows.take(picks))
         worths.append(worth.take(picks, axis=0))
     categories = variety.categories.take(np.concatenate(lists))
-    owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))[categories.owners]
+    users = np.repeat(np.arange(len(lists)), list(map(len, lists)))
     covered = np.zeros((len(lists), variety.category_count), np.bool_)
-    covered[owners, categories.values] = True
-    recall, expected = np.concatenate(worths).sum(axis=0, dtype=np.float64)
-    return Outcome(recall, expected, int(np.count_nonzero(covered)))
+    covered[users[categories.owners], categories.values] = True
+    hits, chances = np.concatenate(worths).T
+    return Outcome(
+        np.bincount(users, hits, len(lists)).astype(np.float64),
+        float(chances.sum()),
+        int(np.count_nonzero(covered)),
+    )
 
 
 def _stretch_weight(trials: list[_Trial], variety: Variety, earlier: list[float], budget: float) -> float:
@@ -118,13 +129,17 @@ def _stretch_weight(trials: list[_Trial], variety: Variety, earlier: list[float]
         return _outcome(trials, variety, rung_weights([*earlier, GRID[step]]), length)
 
     def affordable(step: int) -> bool:
-        return step == 0 or at(step).recall >= (1 - budget) * plain.recall
+        losses, allowed = plain.recalls - at(step).recalls, budget * plain.recalls.mean()
+        if losses.std() / np.sqrt(len(losses)) <= RESOLUTION * allowed:
+            return step == 0 or bool(losses.mean() <= allowed)
+        return step == 0 or at(step).expected_recall >= (1 - budget) * plain.expected_recall
 
-    limit = _first(lambda step: at(step).expected_recall < (1 - budget) * plain.expected_recall, len(GRID))
+    floor = (1 - EXPECTED_SLACK * budget) * plain.expected_recall
+    limit = _first(lambda step: at(step).expected_recall < floor, len(GRID))
     # Counted hits are too noisy to bisect on, so step down from the smooth limit until they agree.
     best = next(filter(affordable, range(max(limit - 1, 0), -1, -1)))
     least = _first(lambda step: at(step).coverage >= ENOUGH_COVERAGE * at(best).coverage, best)
-    # Never nothing: variety that costs no recall is still worth having.
+    # Above zero if the budget allows, so that the kernel always has a say.
     return float(GRID[next(filter(affordable, range(min(max(least, 1), best), best + 1)))])
 
 

@@ -13,6 +13,9 @@ from divrec.model.arrays import Floats, Offsets
 from divrec.model.parts import Model
 from divrec.ranking import gpu
 
+# The number of lists to probe is chosen for searches up to this long, and grows with longer ones.
+USUAL_COUNT = 1300
+
 log = logging.getLogger(__name__)
 
 
@@ -25,10 +28,14 @@ class CpuIndex:
     def __init__(self, serialised: NDArray[np.uint8]) -> None:
         self._serialised = serialised  # the index points into it
         self._index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(serialised), serialised.size))
+        self._lists = faiss.try_extract_index_ivf(self._index)
 
     def search(self, vector: Floats, count: int) -> Offsets:
-        scores, rows = np.empty(count, np.float32), np.empty(count, np.int64)
-        self._index.search_c(1, faiss.swig_ptr(vector), count, faiss.swig_ptr(scores), faiss.swig_ptr(rows))
+        scores, rows, wider = np.empty(count, np.float32), np.empty(count, np.int64), None
+        if count > USUAL_COUNT and self._lists is not None:
+            wider = faiss.SearchParametersIVF(nprobe=self._lists.nprobe * count // USUAL_COUNT + 1)
+        pointer = faiss.swig_ptr
+        self._index.search_c(1, pointer(vector), count, pointer(scores), pointer(rows), wider)
         return rows
 
 

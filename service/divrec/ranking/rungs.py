@@ -10,7 +10,7 @@ from divrec.model.arrays import Floats
 MAX_K = 1000
 RUNG_ENDS = (10, 20, 50, 100, 200, 300, 500, MAX_K)
 ENDS = np.array(RUNG_ENDS)
-POOL_SIZES = np.array([100, 150, 260, 420, 700, 950, 1400, 2400])
+POOL_SIZES = np.array([128, 170, 260, 420, 700, 950, 1400, 2400])
 
 
 def rung_count(length: int) -> int:

@@ -1,0 +1,67 @@
+"""A model of a million users and items, with clustered synthetic vectors and a real model's scorer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from divrec.model.arrays import Ragged
+from divrec.model.parts import Signals
+from divrec.model.vocabulary import Texts, Vocabulary
+from divrec.ranking.profile import unit
+from divrec_training.dgcn.history import POPULARITY_QUERY, POPULARITY_WEIGHT, TEMPERATURE
+from divrec_training.indexing import exact_index, with_fast_index
+from divrec_training.towers import with_users
+
+CLUSTERS, INTERESTS, LIKES, RELATED = 2000, 3, 48, 50
+
+
+def million_model(template, size=1_000_000):
+    random = np.random.default_rng(0)
+    members = size // CLUSTERS
+    cluster_of = np.arange(size, dtype=np.int32) // members
+    categories = Ragged(np.arange(size + 1), cluster_of)
+
+    def clustered(width):
+        centres = random.standard_normal((CLUSTERS, width), np.float32)
+        return unit(centres[cluster_of] + 0.7 * random.standard_normal((size, width), np.float32))
+
+    def lists_within(clusters, each):
+        """For each row of `clusters`, this many distinct items of each."""
+        firsts = random.integers(members, size=(*clusters.shape, 1), dtype=np.int32)
+        values = clusters[..., None] * members + (firsts + np.arange(each, dtype=np.int32)) % members
+        return Ragged(np.arange(size + 1) * clusters.shape[1] * each, values.ravel())
+
+    interests = (random.integers(CLUSTERS, size=(size, 1)) + np.arange(INTERESTS)) % CLUSTERS
+    likes = lists_within(interests.astype(np.int32), LIKES // INTERESTS)
+    strengths, related = np.ones(len(likes.values), np.float32), lists_within(cluster_of[:, None], RELATED)
+    like_real = random.integers(len(template.items), size=size)
+    popularity = template.popularity[like_real]
+    directions = clustered(template.matching.items.shape[1] - 1)
+    items = np.column_stack([directions / TEMPERATURE, popularity * (POPULARITY_WEIGHT / POPULARITY_QUERY)])
+    matching = replace(template.matching, items=items, inputs=np.pad(directions, ((0, 0), (0, 1))))
+    tastes = clustered(template.taste.items.shape[1]) * np.linalg.norm(template.taste.items, axis=1).mean()
+    taste = replace(template.taste, items=tastes, users=unit(tastes[likes.values[::LIKES]]))
+    relatedness = np.tile(np.linspace(0.05, 0.01, RELATED, dtype=np.float32), size)
+    no_namesakes = Ragged(np.zeros(size + 1, np.int64), related.values[:0]), relatedness[:0]
+    signals = Signals(template.scorer.signals.statistics[like_real], related, relatedness, *no_namesakes)
+    ids = Vocabulary.of([str(row) for row in range(size)])
+    model = replace(
+        template,
+        users=ids,
+        items=ids,
+        titles=Texts.of([""] * size),
+        categories=Vocabulary.of([f"category {row}" for row in range(CLUSTERS)]),
+        item_categories=categories,
+        likes=likes,
+        strengths=strengths,
+        passed=no_namesakes[0],
+        popularity=popularity,
+        by_popularity=np.argsort(-popularity).astype(np.int32),
+        matching=with_users(matching, likes, strengths, categories),
+        taste=taste,
+        scorer=replace(template.scorer, signals=signals),
+        kernel=replace(template.kernel, factors=clustered(template.kernel.factors.shape[1])),
+        appetite=replace(template.appetite, users=np.ones(size, np.float32)),
+        index=exact_index(items),
+    )
+    return with_fast_index(model, random)
