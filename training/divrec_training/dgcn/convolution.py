@@ -11,6 +11,10 @@ from divrec_training.dgcn.samplers import Positives
 from divrec_training.graph import Graph
 from divrec_training.pooling import pool
 
+# A batch's edges are flagged in a hash table. The few others that share a slot are hidden with them.
+EDGE_SLOTS = 2**20
+_EDGE_HASH = 648_055
+
 
 class ConvolutionEncoder(Encoder):
     """Equation 2: each layer is tanh(W mean(the node and its sampled neighbours)), after dropout.
@@ -25,8 +29,11 @@ class ConvolutionEncoder(Encoder):
         self.layers = nn.ModuleList(
             nn.Linear(self.width, self.width, bias=False) for _ in range(config.depth)
         )
+        self._hidden_edges = torch.zeros(EDGE_SLOTS, dtype=torch.bool, device=device)
 
     def users(self, positives: Positives) -> Tensor:
+        """Hides the batch's likes until the next batch: seen as neighbours, they would only be copied."""
+        self._hidden_edges.zero_()[_slots(positives.users[:, None], positives.items)] = True
         return self._encode(positives.users, self.config.depth)
 
     def items(self, rows: Tensor) -> Tensor:
@@ -51,19 +58,32 @@ class ConvolutionEncoder(Encoder):
 
     def _encode(self, nodes: Tensor, depth: int) -> Tensor:
         nodes, places = nodes.unique(return_inverse=True)
-        first_item, count = self.graph.user_count, self.neighbours.count
-        users, items = nodes[nodes < first_item], nodes[nodes >= first_item] - first_item
-        items_of, users_of = self.neighbours.items_of, self.neighbours.users_of
-        drawn = torch.cat([items_of.draw(users, count) + first_item, users_of.draw(items, count)])
-        linked = torch.cat([items_of.lengths[users], users_of.lengths[items]]) > 0
-        rows = torch.cat([nodes[:, None], drawn], dim=1)
-        weights = torch.cat([torch.ones_like(linked)[:, None], linked[:, None].expand(-1, count)], dim=1)
+        rows, weights = self._neighbourhoods(nodes)
         below = self.embeddings
         if depth > 1:
             seeds, rows = rows.unique(return_inverse=True)
             below = self._encode(seeds, depth - 1)
-        mean = _dropout(pool(below, rows, weights / (count + 1)), self.config.dropout)
+        mean = _dropout(pool(below, rows, weights), self.config.dropout)
         return torch.tanh(self.layers[depth - 1](mean)).index_select(0, places)
+
+    def _neighbourhoods(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """For sorted nodes, each one and its drawn neighbours, and their weights in the mean."""
+        first_item, count = self.graph.user_count, self.neighbours.count
+        users, items = nodes[nodes < first_item], nodes[nodes >= first_item] - first_item
+        items_of, users_of = self.neighbours.items_of, self.neighbours.users_of
+        liked, fans = items_of.draw(users, count), users_of.draw(items, count)
+        hidden = self._hidden_edges.take(
+            torch.cat([_slots(users[:, None], liked), _slots(fans, items[:, None])])
+        )
+        linked = torch.cat([items_of.lengths[users], users_of.lengths[items]]) > 0
+        shown = (linked[:, None] & ~hidden).float()
+        shares = shown * (count / shown.sum(1, keepdim=True).clamp(min=1))
+        rows = torch.cat([nodes[:, None], torch.cat([liked + first_item, fans])], dim=1)
+        return rows, torch.cat([torch.ones_like(shares[:, :1]), shares], dim=1) / (count + 1)
+
+
+def _slots(users: Tensor, items: Tensor) -> Tensor:
+    return (users * _EDGE_HASH + items) & (EDGE_SLOTS - 1)
 
 
 def _dropout(values: Tensor, chance: float) -> Tensor:

@@ -7,9 +7,8 @@ import numpy as np
 
 from divrec.catalogue import Catalogue
 from divrec.errors import DivrecError
-from divrec.model.arrays import Offsets, Ragged
+from divrec.model.arrays import Ragged
 from divrec.model.parts import Model
-from divrec.model.vocabulary import Vocabulary
 from divrec.recommender import Recommender
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.split import histories_of
@@ -32,8 +31,8 @@ def holdout_of(model: Model, test: Dataset) -> tuple[Holdout, dict[str, int]]:
         seen_by(model),
         len(model.items),
     )
-    users = _rows_in(model.users, test.user_ids)[histories.likes.owners]
-    items = _rows_in(model.items, test.item_ids)[histories.likes.values]
+    users = model.users.rows(test.user_ids).astype(np.int64)[histories.likes.owners]
+    items = model.items.rows(test.item_ids)[histories.likes.values]
     known = (users >= 0) & (items >= 0)
     fitted = np.isin(users * size + items, seen.owners.astype(np.int64) * size + seen.values) & known
     counts: dict[str, Any] = {
@@ -49,7 +48,3 @@ def holdout_of(model: Model, test: Dataset) -> tuple[Holdout, dict[str, int]]:
     wanted = Ragged.from_pairs(users[keep], items[keep], len(model.users))
     scored = np.random.default_rng(0).permutation(np.flatnonzero(wanted.lengths)).astype(np.int32)
     return Holdout(scored, wanted.take(scored)), dropped
-
-
-def _rows_in(vocabulary: Vocabulary, ids: list[str]) -> Offsets:
-    return np.array([-1 if row is None else row for row in map(vocabulary.row, ids)], np.int64)
