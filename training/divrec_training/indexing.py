@@ -17,7 +17,7 @@ EXACT_UP_TO = 3000
 LISTS_FROM = 30_000
 MAX_RECALL_LOSS = 0.005
 TRAINING_ITEMS = 10_000
-CHECKED_USERS = 200
+CHECKED_USERS = 300
 CHECKED_LENGTHS = (10, 100, 300)
 
 
@@ -44,7 +44,7 @@ def kinds(width: int, item_count: int) -> list[Kind]:
     if item_count < LISTS_FROM:
         return [Kind(parts) for parts in sizes]
     lists = 2 ** round(np.log2(item_count**0.5 / 4))
-    probed = [Kind(parts, lists, lists // share) for share in (16, 4) for parts in sizes]
+    probed = [Kind(width, lists, lists // share) for share in (16, 8, 4)]
     return probed + [Kind(parts) for parts in sizes]
 
 
