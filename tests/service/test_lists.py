@@ -240,6 +240,11 @@ def test_other_mistakes_are_json_too(client):
     assert client.call("POST", "/recommend", b'\xef\xbb\xbf{"history": []}').status == 200
     assert client.call("POST", "/recommend?k=5", {"history": []}).json["detail"].startswith("k: unknown")
     assert client.post("/recommend", history=[], kk=1).json["detail"] == "kk: unknown parameter"
+    assert (
+        client.post("/rerank", items=[{"item_id": "7", "scor": 1}])
+        .json["detail"]
+        .startswith("items[0].scor:")
+    )
     wrong = client.get("/events")
     assert (wrong.status, wrong.headers["Allow"]) == (405, "POST")
     assert client.get("/nothing").json == {"detail": "Not Found"}

@@ -47,7 +47,7 @@ def reranked_page(view: View, profile: Profile, body: Candidates, ask: Ask, show
     started, catalogue = perf_counter(), view.catalogue
     candidates: dict[str, float | None] = {}
     for item in body.items:
-        candidates.setdefault(item.item_id, item.score)
+        candidates.setdefault(item["item_id"], item.get("score"))
     item_ids, rows, scores, served, personalised = rerank(
         view.recommender, view.spread, profile, candidates, ask.query, ask.served_tags
     )

@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,7 @@ from pydantic import (
     StringConstraints,
     WithJsonSchema,
 )
+from typing_extensions import TypedDict
 
 from divrec.lists import cursor
 from divrec.ranking.rungs import MAX_K
@@ -74,10 +75,10 @@ class Session(ListOptions):
     """Item ids, oldest first. Unknown ones are ignored."""
 
 
-class Candidate(Schema):
+# A dict, because thousands of models would take longer to build than to rank.
+class Candidate(TypedDict):
     item_id: Id
-    score: FiniteFloat | None = None
-    """On any scale; higher is better."""
+    score: NotRequired[Annotated[FiniteFloat | None, Field(description="On any scale; higher is better.")]]
 
 
 class Candidates(ListOptions):
