@@ -13,7 +13,7 @@ from divrec.ranking.index import CpuIndex, Index
 from divrec.ranking.match import Shelf, match
 from divrec.ranking.profile import Profile, appetites, encode, unit
 from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
-from divrec.ranking.score import SUPPORT_COLUMNS, features, score
+from divrec.ranking.score import features, score
 from divrec.ranking.select import NO_CAP, Pool, select
 
 # Enough popularity to keep untouched items from filling a list of similar ones.
@@ -119,11 +119,11 @@ class Recommender:
 
     def score(self, profile: Profile, rows: Rows) -> Floats:
         count = self.catalogue.category_count
-        return score(self.model, profile, self._model_rows(rows), count, self._scratch.support)
+        return score(self.model, profile, self._model_rows(rows), count, self._scratch.slots)
 
     def features(self, profile: Profile, rows: Rows) -> Floats:
         count = self.catalogue.category_count
-        return features(self.model, profile, self._model_rows(rows), count, self._scratch.support)
+        return features(self.model, profile, self._model_rows(rows), count, self._scratch.slots)
 
     def warm(self) -> None:
         """Compile every kernel, and touch the index."""
@@ -155,7 +155,7 @@ class _Scratch(threading.local):
 
     def __init__(self, size: int) -> None:
         self.marks = np.zeros(size, np.uint8)
-        self.support = np.zeros((size, SUPPORT_COLUMNS), np.float32)
+        self.slots = np.zeros(size, np.uint16)
 
 
 def _appended(likes: Rows, strengths: Floats, newer: Rows) -> tuple[Rows, Floats]:

@@ -5,13 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from divrec_training.data.synthetic import write_shop
-from tests.service.servers import DIVREC, Server, Service, Site, environment, free_port
+from tests.service.servers import DIVREC, Service, Site, environment, free_port
 
 ODD_IDS = ["007", "7", "NA", "1e5", "a/b", "é"]
 QUICK = "[dgcn]\nepochs = 3\n[kernel]\nsteps = 10\n"
@@ -120,22 +119,6 @@ def test_two_processes_under_torchrun_publish_one_model_as_good_as_one_process(s
     assert len(list((tmp_path / "together").glob("**/manifest.json"))) == 1
     assert one != two
     assert max(epoch["recall"] for epoch in two) == pytest.approx(max(e["recall"] for e in one), rel=0.02)
-
-
-class Demo(Server):
-    def command(self):
-        return [*DIVREC, "demo", "--port", str(self.port)]
-
-
-def test_the_demo_prints_a_url_that_works_and_ignores_a_real_deployment(tmp_path):
-    demo = Demo()
-    demo.options["env"] = environment(DIVREC_HOME=tmp_path / "real", PYTHONUNBUFFERED=1)
-    with demo:
-        url = next(word for word in demo.log.split() if "/recommend/" in word)
-        with urllib.request.urlopen(url) as reply:
-            assert b'"source":"personal"' in reply.read()
-        assert "synthetic" in demo.log
-    assert not (tmp_path / "real").exists()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -12,7 +12,7 @@ from divrec_training.config import configure
 from divrec_training.data.dataset import Interactions
 from divrec_training.data.split import histories_of, split
 from divrec_training.evaluation.scoring import user_figures
-from divrec_training.pipeline import run_trial
+from divrec_training.pipeline import run_trial, train
 from divrec_training.progress import Progress
 from tests.shop import QUICK, train_quickly
 
@@ -109,3 +109,11 @@ def test_users_who_never_return_have_their_own_latest_rows_held_out(shop):
     one_after_another = replace(shop.interactions, times=np.arange(len(shop.interactions.times), dtype=float))
     holdout = split(replace(shop, interactions=one_after_another), 0.15, np.random.default_rng(0))[1]
     assert len(holdout) > 0.7 * len(shop.user_ids)
+
+
+@pytest.mark.gpu
+def test_a_gpu_trains_as_well_as_the_cpu(shop, trained):
+    if not torch.cuda.is_available():
+        pytest.skip("torch finds no GPU")
+    provenance = train(shop, configure("default", QUICK), 0, torch.device("cuda"), Progress(quiet=True))[1]
+    assert provenance.lift == pytest.approx(trained[1].lift, rel=0.1)

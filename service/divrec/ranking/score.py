@@ -1,8 +1,9 @@
 """Relevance of a pool's items to one user."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from divrec.compiled import compiled
+from divrec.compiled import compiled, prefetch, prefetch_row
 from divrec.model.arrays import Floats, Ragged, Rows
 from divrec.model.parts import Model, Network, Signals
 from divrec.ranking.profile import Profile
@@ -11,7 +12,10 @@ from divrec.ranking.profile import Profile
 RECENT_LIKES = 64
 RELATED_BUDGET = 4096
 LATEST_DECAY = 0.8
-SUPPORT_COLUMNS = 4
+# Rows are scattered through memory, so they are asked for this many places before they are read.
+_AHEAD = 12
+# Support for items outside the pool goes to these slots in turn: no branch, and no wait on one address.
+_SPARE = 16
 USER_FEATURES = (
     "match",
     "taste",
@@ -23,9 +27,11 @@ USER_FEATURES = (
 )
 _MATCH, _TASTE, _TITLE, _RELATED, _LATEST, _CATEGORY, _LENGTH, _STATISTICS = range(len(USER_FEATURES) + 1)
 
+Slots = NDArray[np.uint16]
 
-def score(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
-    """`rows` are model rows. `scratch` is items x SUPPORT_COLUMNS zeros, and is zeros again afterwards."""
+
+def score(model: Model, profile: Profile, rows: Rows, category_count: int, slots: Slots) -> Floats:
+    """`rows` are model rows. `slots` is one zero for each item, and is zeros again afterwards."""
     match profile.scoring:
         case "popularity":
             logits = model.popularity[rows]
@@ -34,12 +40,12 @@ def score(model: Model, profile: Profile, rows: Rows, category_count: int, scrat
         case "generator":
             logits = inner_products(model.taste.items, rows, profile.taste)
         case "learned":
-            logits = _forward(model.scorer.network, features(model, profile, rows, category_count, scratch))
+            logits = _forward(model.scorer.network, features(model, profile, rows, category_count, slots))
     # PD-GAN's weight of variety is made for a quality between 0 and 1, whatever stands in for its generator.
     return sigmoid(logits) if model.scorer.kind == "generator" else logits
 
 
-def features(model: Model, profile: Profile, rows: Rows, category_count: int, scratch: Floats) -> Floats:
+def features(model: Model, profile: Profile, rows: Rows, category_count: int, slots: Slots) -> Floats:
     """Features x rows: USER_FEATURES, then the items' statistics."""
     return _features(
         rows,
@@ -51,7 +57,7 @@ def features(model: Model, profile: Profile, rows: Rows, category_count: int, sc
         model.scorer.signals,
         model.item_categories,
         category_count,
-        scratch,
+        slots,
     )
 
 
@@ -63,6 +69,7 @@ def sigmoid(logits: Floats) -> Floats:
 def inner_products(table: Floats, rows: Rows, vector: Floats) -> Floats:
     products = np.empty(len(rows), np.float32)
     for place, row in enumerate(rows):
+        prefetch_row(table, rows[min(place + _AHEAD, len(rows) - 1)])
         total = np.float32(0)
         for column in range(len(vector)):
             total += table[row, column] * vector[column]
@@ -81,45 +88,59 @@ def _features(
     signals: Signals,
     item_categories: Ragged,
     category_count: int,
-    support: Floats,
+    slots: Slots,
 ) -> Floats:
     statistics, (related_starts, related), relatedness, (namesake_starts, namesakes), likeness = signals
     starts, categories = item_categories
     recent = likes[-RECENT_LIKES:]
     depth, share = RELATED_BUDGET // len(recent), np.float32(1 / len(recent))
-    latest = np.float32((1 - LATEST_DECAY) / (1 - LATEST_DECAY ** len(recent)))
+    for item in recent:
+        for at in range(
+            related_starts[item], min(related_starts[item] + depth, related_starts[item + 1]), 16
+        ):
+            prefetch(related, at)
+            prefetch(relatedness, at)
+        prefetch(namesakes, namesake_starts[item])
+        prefetch(likeness, namesake_starts[item])
+    for place, row in enumerate(rows):
+        slots[row] = _SPARE + place
+        prefetch_row(statistics, row)
+        prefetch(starts, row)
+
+    support = np.zeros((_SPARE + len(rows), 4), np.float32)
     category_shares = np.zeros(category_count, np.float32)
+    latest = np.float32((1 - LATEST_DECAY) / (1 - LATEST_DECAY ** len(recent)))
     for item in recent[::-1]:
-        for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
-            support[related[at], 0] += share * relatedness[at]
-            support[related[at], 1] += latest * relatedness[at]
-        for at in range(namesake_starts[item], namesake_starts[item + 1]):
-            support[namesakes[at], 2] += share * likeness[at]
+        first, end = related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])
+        for at in range(np.uint64(first), np.uint64(end)):
+            slot = max(np.uint64(slots[np.uint32(related[at])]), at % np.uint64(_SPARE))
+            support[slot, 0] += share * relatedness[at]
+            support[slot, 1] += latest * relatedness[at]
+        for at in range(np.uint64(namesake_starts[item]), np.uint64(namesake_starts[item + 1])):
+            support[max(np.uint64(slots[np.uint32(namesakes[at])]), at % np.uint64(_SPARE)), 2] += (
+                share * likeness[at]
+            )
         latest *= np.float32(LATEST_DECAY)
         for at in range(starts[item], starts[item + 1]):
             category_shares[categories[at]] += share / np.float32(starts[item + 1] - starts[item])
 
     result = np.empty((_STATISTICS + statistics.shape[1], len(rows)), np.float32)
-    matches, likenesses = inner_products(matching, rows, vector), inner_products(tastes, rows, taste)
+    matches, tasted = inner_products(matching, rows, vector), inner_products(tastes, rows, taste)
     length = np.log(len(likes))
     for place, row in enumerate(rows):
-        total = np.float32(0)
+        total, slot = np.float32(0), slots[row]
         for at in range(starts[row], starts[row + 1]):
             total += category_shares[categories[at]]
-        result[_MATCH, place], result[_TASTE, place] = matches[place], likenesses[place]
-        result[_RELATED, place] = np.sqrt(support[row, 0])
-        result[_LATEST, place] = np.sqrt(support[row, 1])
+        result[_MATCH, place], result[_TASTE, place] = matches[place], tasted[place]
+        result[_RELATED, place] = np.sqrt(support[slot, 0])
+        result[_LATEST, place] = np.sqrt(support[slot, 1])
+        result[_TITLE, place] = np.sqrt(support[slot, 2])
         result[_CATEGORY, place] = np.sqrt(total / np.float32(starts[row + 1] - starts[row]))
-        result[_TITLE, place] = np.sqrt(support[row, 2])
         result[_LENGTH, place] = length
         for column in range(statistics.shape[1]):
             result[_STATISTICS + column, place] = statistics[row, column]
-
-    for item in recent:
-        for at in range(related_starts[item], min(related_starts[item] + depth, related_starts[item + 1])):
-            support[related[at], 0] = support[related[at], 1] = 0
-        for at in range(namesake_starts[item], namesake_starts[item + 1]):
-            support[namesakes[at], 2] = 0
+    for row in rows:
+        slots[row] = 0
     return result
 
 
