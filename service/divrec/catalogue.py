@@ -31,7 +31,7 @@ class Catalogue:
         self._new_rows: dict[str, int] = {}
         self._category_rows = {model.categories[row]: row for row in range(len(model.categories))}
         self.category_count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
-        changes = changes or {}
+        changes, clusters = changes or {}, (len(model.categories), self.category_count)
         changed = dict(zip(self._admit(list(changes)).tolist(), changes.values(), strict=True))
         self.size = len(model.items) + len(self.new_ids)
         self.retitled = {row: change.title for row, change in changed.items() if change.title is not None}
@@ -48,9 +48,9 @@ class Catalogue:
         self.shelf = self._stocked(available, *self._stand_ins())
         kernel = model.kernel
         usual_tags = float(np.quantile(model.item_categories.lengths, 0.95, method="higher"))
-        strengths = kernel.ridge, kernel.factor_weight, kernel.category_weight, usual_tags
+        terms = kernel.ridge, kernel.factor_weight, kernel.category_weight, usual_tags, clusters
         factor_rows = self.shelf.stand_ins
-        self.variety = Variety(kernel.factors, factor_rows, self.categories, self.category_count, *strengths)
+        self.variety = Variety(kernel.factors, factor_rows, self.categories, self.category_count, *terms)
 
     def restocked(self, available: Mapping[str, bool]) -> "Catalogue":
         """A copy in which these items, all of which it must have, are on or off offer."""

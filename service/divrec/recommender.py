@@ -85,7 +85,9 @@ class Recommender:
                 break
             # The cap has used up the pool: go on among the categories that still have room.
             served = _joined(served, rows)
-            full = np.flatnonzero(np.bincount(self.catalogue.categories.take(served).values) >= cap)
+            counts = np.bincount(self.catalogue.categories.take(served).values)
+            counts[slice(*self.catalogue.variety.clusters)] = 0
+            full = np.flatnonzero(counts >= cap)
             wider, shelf = shelf, _narrowed(shelf, ~self.catalogue.in_categories(full))
             if shelf.eligible_count == wider.eligible_count:
                 break

@@ -10,6 +10,7 @@ import pytest
 from divrec.errors import DivrecError
 from divrec.ranking import gpu
 from divrec.ranking.index import CpuIndex, open_index
+from divrec_training import indexing
 from divrec_training.indexing import approximation, exact_index, kinds
 
 RANDOM = np.random.default_rng(0)
@@ -81,3 +82,17 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_why_it_uses_the_cpu(traine
     with caplog.at_level("INFO", "divrec"):
         assert isinstance(open_index(trained[0], "auto"), CpuIndex)
     assert gpu.problem() in caplog.text
+
+
+def test_the_chosen_index_fills_a_search_at_once(trained, monkeypatch):
+    """A few probes of this small catalogue hold too few items, however exact the wider retries are."""
+    monkeypatch.setattr(indexing, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(indexing, "USUAL_COUNT", 500)
+    monkeypatch.setattr(
+        indexing, "kinds", lambda width, _: [indexing.Kind(width, 64, 1), indexing.Kind(width)]
+    )
+
+    _, chosen = indexing.with_fast_index(trained[0], np.random.default_rng(0))
+
+    assert chosen["kind"] == "PQ32x4 FastScan"
+    assert chosen["recall_loss"] <= 0.005

@@ -66,6 +66,8 @@ def test_data_without_categories_still_gets_varied_lists(shop):
         )
 
     assert true_coverage(0) < true_coverage(0.5) < true_coverage(1)
+    recommender = Recommender(Catalogue(model))
+    assert len(recommender.recommend(recommender.profile(0), Query(300, max_per_category=1)).rows) == 300
 
 
 def test_appetite_follows_the_history_and_shrinks_when_it_is_short():

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from divrec.catalogue import Catalogue
 from divrec.model.arrays import Floats, Rows
 from divrec.model.parts import Model
-from divrec.ranking.index import CpuIndex
+from divrec.ranking.index import USUAL_COUNT, CpuIndex
 from divrec.recommender import Query, Recommender
 
 EXACT_UP_TO = 3000
 LISTS_FROM = 30_000
 MAX_RECALL_LOSS = 0.005
+MAX_SHORT = 0.01
 TRAINING_ITEMS = 10_000
 CHECKED_USERS = 300
 CHECKED_LENGTHS = (10, 100, 300)
@@ -44,7 +45,7 @@ def kinds(width: int, item_count: int) -> list[Kind]:
     if item_count < LISTS_FROM:
         return [Kind(parts) for parts in sizes]
     lists = 2 ** round(np.log2(item_count**0.5 / 4))
-    probed = [Kind(width, lists, lists // share) for share in (16, 8, 4)]
+    probed = [Kind(width, lists, lists // share) for share in (16, 8, 4, 2)]
     return probed + [Kind(parts) for parts in sizes]
 
 
@@ -60,7 +61,14 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
         baseline = _expected_hits(exact, checked)
         for kind in kinds(items.shape[1], len(items)):
             index = approximation(kind, items, model.by_popularity, retrieved, random)
-            hits = _expected_hits(Recommender(catalogue, CpuIndex(index)), checked)
+            search = CpuIndex(index)
+            # A short search is repeated more widely, which would hide a slow index behind a good recall.
+            if (
+                np.mean([search.search(model.matching.users[user], USUAL_COUNT)[-1] < 0 for user in checked])
+                > MAX_SHORT
+            ):
+                continue
+            hits = _expected_hits(Recommender(catalogue, search), checked)
             if (loss := float(1 - np.exp(hits - baseline).mean(axis=0).min())) <= MAX_RECALL_LOSS:
                 return replace(model, index=index), {"kind": str(kind), "recall_loss": loss}
     return model, {"kind": "Flat", "recall_loss": 0.0}

@@ -52,14 +52,13 @@ def match(
     wanted = int(sizes[-1])
     # A user's seen items crowd the top of their ranking, but rarely fill more than half of it.
     fetch = (wanted + min(len(blocked), wanted)) * len(marks) // max(shelf.eligible_count, 1)
-    fetch += fetch // 8 if shelf.eligible_count < len(marks) else 0
+    # How many of them are eligible varies by chance.
+    fetch += int(3 * (fetch * (1 - shelf.eligible_count / len(marks))) ** 0.5)
     while fetch < min(shelf.eligible_count, len(model.items)):
         found = index.search(profile.vector, fetch).astype(np.int32)
         rows, ends, full = _gather(found, shelf, shelf.followers, blocked, served, sizes, marks)
         if full:
             return rows, ends
-        if found[-1] < 0:  # the index has given all that it can reach
-            break
         fetch *= _WIDENING
     ranked = _best_eligible(model.matching.items, shelf, profile.vector, wanted + len(blocked))
     return _gather(ranked, shelf, shelf.followers[:0], blocked, served, sizes, marks)[:2]

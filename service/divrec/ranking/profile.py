@@ -22,7 +22,7 @@ class Profile(NamedTuple):
     likes: Rows
     """Model rows, oldest first."""
     seen: Rows
-    """Catalogue rows."""
+    """Catalogue rows: the likes, then what was only passed over."""
     appetite: float
     scoring: Literal["popularity", "match", "generator", "learned"]
 

@@ -39,6 +39,8 @@ class Variety(NamedTuple):
     category_weight: float
     max_category_gain: float = np.inf
     """An item with many tags earns at most as much as this many new categories."""
+    clusters: tuple[int, int] = (0, 0)
+    """The range of category rows that only stand in for missing categories, and that no cap applies to."""
 
 
 class Pool(NamedTuple):
@@ -60,7 +62,7 @@ def select(
     """
     rows, scores, sizes = pool
     factors, factor_rows = variety.factors, variety.factor_rows
-    starts, categories = variety.categories
+    (starts, categories), clusters = variety.categories, variety.clusters
     factor_weight, category_weight = np.float32(variety.factor_weight), np.float32(variety.category_weight)
     rank = factors.shape[1]
     inverse = np.zeros(rank * rank, np.float32)
@@ -103,7 +105,8 @@ def select(
     def is_capped(row: int) -> bool:
         capped = False
         for at in range(starts[row], starts[row + 1]):
-            capped |= counts[categories[at]] >= cap
+            category = categories[at]
+            capped |= (counts[category] >= cap) & ((category < clusters[0]) | (category >= clusters[1]))
         return capped
 
     def take(row: int) -> None:
