@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from multiprocessing import get_context
 from pathlib import Path
 
 WRK_SCRIPT = """
@@ -16,6 +18,12 @@ local paths, at = {}, 0
 function init(args) for line in io.lines(args[1]) do paths[#paths + 1] = wrk.format("GET", line) end end
 function request() at = at % #paths + 1 return paths[at] end
 """
+
+
+def alone(function, *arguments):
+    """In a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 class Worker:

@@ -11,8 +11,6 @@ Each timing has its own process, and leaves out imports and compilation.
 import argparse
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -20,6 +18,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 import numpy as np
 import polars as pl
+from harness import alone
 
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
@@ -63,11 +62,6 @@ def measure(read, path: Path, rows: int) -> tuple[float, float]:
     start = time.perf_counter()
     assert read(path) == rows
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def alone(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

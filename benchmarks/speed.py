@@ -1,6 +1,6 @@
 """The figures of docs/performance.md, one JSON line each.
 
-    python benchmarks/speed.py SHARED [--only training race routes live commands million scale] [--work DIR]
+    python benchmarks/speed.py SHARED [--only PART ...] [--work DIR]
 
 SHARED holds data/SET/train.parquet, items.parquet and test.parquet, and tools/race.py. The later parts
 use the models that `training` leaves in the work folder. Needs Linux, wrk, the bench extra and a quiet
@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import random
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-from harness import serving
+from harness import alone, serving
 
 from divrec.model.artifact import Provenance
 from divrec.settings import Settings
@@ -149,23 +150,48 @@ def million(shared, work):
         )
 
 
-def scale(shared, work):
-    """A whole training at Taobao's shape; then one epoch of it and of ten times its users and rows."""
+def one_epoch(folder):
+    """Seconds for an epoch of DGCN, and peak GiB from the files to its end."""
+    import torch
+
+    from divrec_training.data.load import load_dataset
+    from divrec_training.data.options import DataOptions
+    from divrec_training.data.split import histories_of
+    from divrec_training.dgcn.config import DgcnConfig
+    from divrec_training.dgcn.trainer import fit_dgcn
+
+    data = load_dataset(DataOptions(str(folder / "interactions.csv"), str(folder / "items.csv")))
+    graph = histories_of(data.interactions, len(data.user_ids)).graph(data.item_categories)
+    started = time.perf_counter()
+    fit_dgcn(graph, DgcnConfig(), torch.device("cpu"), 1)
+    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def write_taobao(folder, times):
     from divrec_training.data.synthetic import synthetic_shop, write_shop
 
-    (config := work / "one-epoch.toml").write_text("[dgcn]\nepochs = 1\n")
-    for times, options in ((1, []), (1, ["--config", config]), (10, ["--config", config])):
-        (folder := work / f"taobao-{times}").mkdir(exist_ok=True)
-        if not (folder / "items.csv").exists():
-            shape = TAOBAO | {"users": TAOBAO["users"] * times, "rows": TAOBAO["rows"] * times}
-            write_shop(synthetic_shop(**shape), folder)
-        files = "--interactions", folder / "interactions.csv", "--items", folder / "items.csv"
-        seconds, memory, output = timed(folder, "train", "--force", *files, *options)
-        stage = next(line for line in output.splitlines() if line.startswith("Refitting DGCN"))
-        show(taobao_times=times, one_epoch=bool(options), seconds=seconds, gib=memory, stage=stage)
+    folder.mkdir(exist_ok=True)
+    write_shop(synthetic_shop(**TAOBAO | {name: TAOBAO[name] * times for name in ("users", "rows")}), folder)
 
 
-PARTS = {part.__name__: part for part in (training, race, routes, live, commands, million, scale)}
+def scale(shared, work):
+    """A whole training at Taobao's shape; then an epoch of it, and of ten times its users and rows."""
+    folders = {times: work / f"taobao-{times}" for times in (1, 10)}
+    for times, folder in folders.items():
+        alone(write_taobao, folder, times)
+    files = "--interactions", folders[1] / "interactions.csv", "--items", folders[1] / "items.csv"
+    seconds, memory, _ = timed(folders[1], "train", "--force", *files)
+    show(train="taobao shape", seconds=seconds, gib=memory)
+    for times, folder in folders.items():
+        seconds, memory = alone(one_epoch, folder)
+        show(taobao_times=times, epoch_seconds=seconds, gib=memory)
+
+
+def reading(shared, work):
+    subprocess.run([sys.executable, HERE / "reading.py"], check=True)
+
+
+PARTS = {part.__name__: part for part in (training, race, routes, live, commands, million, scale, reading)}
 
 
 def main():

@@ -3,18 +3,20 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import NO_ROWS, Floats, Ragged
+from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
 from divrec.model.parts import Appetite
 from divrec.ranking.profile import appetites, overlaps, varieties
 from divrec.ranking.rungs import ENDS, RUNG_ENDS
 from divrec.ranking.select import NO_CAP, Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec_training.graph import Holdout
+from divrec_training.machines import in_threads
 
 # Where each stretch (1-10, 11-100, beyond) is measured.
 STRETCH_ENDS = (10, 100, 300)
@@ -95,17 +97,20 @@ def _trials(recommender: Recommender, holdout: Holdout, length: int) -> list[_Tr
         profile, wanted = recommender.profile(user), holdout.wanted.at(place)
         pool = recommender.candidates(profile, length)
         chances = np.exp(pool.scores - pool.scores.max())
-        hits = (pool.rows == wanted[:, None]).sum(axis=0, dtype=np.float32) / len(wanted)
+        hits = np.isin(pool.rows, wanted, kind="table") / np.float32(len(wanted))
         trials.append(_Trial(pool, profile.appetite, np.stack([hits, chances / chances.sum()], axis=1)))
     return trials
 
 
 def _outcome(trials: list[_Trial], variety: Variety, weights: Floats, length: int) -> Outcome:
-    lists, worths = [], []
-    for pool, appetite, worth in trials:
-        picks = select(pool, variety, ENDS, weights * appetite, NO_ROWS, length, NO_CAP)
-        lists.append(pool.rows.take(picks))
-        worths.append(worth.take(picks, axis=0))
+    def pick(first: int, end: int) -> list[Rows]:
+        block = trials[first:end]
+        return [select(t.pool, variety, ENDS, weights * t.appetite, NO_ROWS, length, NO_CAP) for t in block]
+
+    # A short list is done sooner than threads can hand over the interpreter's lock.
+    picks = list(chain(*in_threads(pick, len(trials)))) if length > STRETCH_ENDS[0] else pick(0, len(trials))
+    lists = [trial.pool.rows.take(places) for trial, places in zip(trials, picks, strict=True)]
+    worths = [trial.worths.take(places, axis=0) for trial, places in zip(trials, picks, strict=True)]
     categories = variety.categories.take(np.concatenate(lists))
     users = np.repeat(np.arange(len(lists)), list(map(len, lists)))
     covered = np.zeros((len(lists), variety.category_count), np.bool_)

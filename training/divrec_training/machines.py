@@ -1,7 +1,8 @@
 """Where training runs: the device, and the other processes when torchrun starts several."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -20,6 +21,17 @@ def choose_device(wanted: str) -> torch.device:
     if wanted == "cuda":
         raise DivrecError("DIVREC_DEVICE is cuda, but torch finds no usable GPU; set it to auto or cpu")
     return torch.device("cpu")
+
+
+def in_threads(work: Callable[[int, int], Value], count: int) -> list[Value]:
+    """`work(first, end)` for blocks that cover `range(count)`, on as many threads as torch uses.
+
+    This pays when the work is in compiled loops, which release the interpreter's lock.
+    """
+    threads = torch.get_num_threads()
+    edges = [count * block // (4 * threads) for block in range(4 * threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, edges, edges[1:]))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from divrec.model.parts import Tower
 from divrec.ranking.least_squares import refine
 from divrec.ranking.profile import boosts, neighbour_shares
 from divrec_training.graph import Graph
+from divrec_training.machines import in_threads
 
 ITERATIONS, STEPS = 8, 3
 RECENCY = 0.2
@@ -25,9 +26,23 @@ def fit_taste(graph: Graph, dimensions: int, random: np.random.Generator) -> Tow
     users: Floats = np.zeros((graph.user_count, dimensions), np.float32)
     items: Floats = 0.01 * random.standard_normal((graph.item_count, dimensions), np.float32)
     for _ in range(ITERATIONS):
-        refine(users, items, items.T @ items + ridge, likes, by_user, STEPS)
-        refine(items, users, users.T @ users + ridge, fans, by_item, STEPS)
+        _refine_in_threads(users, items, items.T @ items + ridge, likes, by_user)
+        _refine_in_threads(items, users, users.T @ users + ridge, fans, by_item)
     none, offset = items[:0], np.zeros(dimensions, np.float32)
     return Tower(
         items, items.T @ items + ridge, none, none, offset, "least_squares", 0.0, recency, confidence
     )
+
+
+def _refine_in_threads(vectors: Floats, others: Floats, gram: Floats, lists: Ragged, boost: Floats) -> None:
+    def block(first: int, end: int) -> None:
+        refine(
+            vectors[first:end],
+            others,
+            gram,
+            Ragged(lists.starts[first : end + 1], lists.values),
+            boost,
+            STEPS,
+        )
+
+    in_threads(block, len(vectors))
