@@ -16,10 +16,10 @@ import torch
 from scipy.stats import spearmanr
 
 from divrec.catalogue import Catalogue
-from divrec.model.arrays import NO_ROWS, Ragged
+from divrec.model.arrays import Ragged
 from divrec.ranking.profile import neighbour_shares
-from divrec.ranking.rungs import ENDS, POOL_SIZES, rung_count
-from divrec.ranking.select import NO_CAP, Pool, select
+from divrec.ranking.rungs import POOL_SIZES, rung_count
+from divrec.ranking.select import Pool
 from divrec.recommender import Recommender
 from divrec_training.calibration import flat_weights
 from divrec_training.config import configure
@@ -34,6 +34,7 @@ from divrec_training.evaluation.rerankers import category_kernel, dpp
 from divrec_training.evaluation.scoring import compare
 from divrec_training.graph import Holdout
 from divrec_training.pdgan.bpr import Embeddings
+from divrec_training.pdgan.config import KernelConfig
 from divrec_training.pdgan.kernel import fit_kernel
 from divrec_training.pdgan.players import best_unseen
 from divrec_training.pdgan.trainer import Gan
@@ -229,31 +230,25 @@ def ml100k(folder, seeds):
                     epoch, {f"{name} P@3": found["precision"], f"{name} CC@3": found["coverage"] / genres}
                 )
         for objective in "likelihood", "pairwise":
-            bias.add(
-                objective, popularity_bias(graph, plain.catalogue.variety, config.kernel, objective, seed)
-            )
+            bias.add(objective, popularity_bias(graph, objective, seed))
     for table in tables:
         table.print()
 
 
-def popularity_bias(graph, variety, config, objective, seed):
-    """With free factors of free length, as in the paper: the bias lives in the kernel's diagonal."""
-    config = replace(
-        config, objective=objective, row_lengths="free", category_factors=False, steps=500, weight_decay=0.01
-    )
+def popularity_bias(graph, objective, seed):
+    """With free factors of free length, as in the paper: the bias lives in the kernel's diagonal.
+
+    The ridge is small, or it alone would make sets of hundreds, and the likelihood would zero the factors.
+    """
+    free = {"row_lengths": "free", "category_factors": False, "weight_decay": 0.01}
+    config = KernelConfig(objective=objective, ridge=0.001, steps=500, learning_rate=0.02, **free)
     torch.manual_seed(seed)
     factors, likes = fit_kernel(graph, config, np.random.default_rng(seed)), graph.popularity()
-    everything = Pool(variety.factor_rows, np.zeros(len(likes), np.float32), np.array([len(likes)]))
-    picks = select(
-        everything, variety._replace(factors=factors), ENDS, np.ones(1, np.float32), NO_ROWS, 10, NO_CAP
-    )
-    liked = likes > 0
+    diagonal, likes = np.square(factors).sum(axis=1)[likes > 0], likes[likes > 0]
     return {
-        "Rank correlation of diagonal and likes": spearmanr(
-            np.square(factors).sum(axis=1)[liked], likes[liked]
-        )[0],
-        "Mean likes of the kernel's own top 10": likes[picks].mean(),
-        "Mean likes of an item": likes[liked].mean(),
+        "Rank correlation with likes": spearmanr(diagonal, likes)[0],
+        "Mean likes of the 50 largest": likes[diagonal.argsort()[-50:]].mean(),
+        "Mean likes of an item": likes.mean(),
     }
 
 

@@ -56,19 +56,25 @@ def evaluate(
         evaluation = _stored(version, wanted)
     else:
         evaluation = _tested(version, wanted, DataOptions(interactions=test, **reading), max_users)
-    if as_json:
-        click.echo(json.dumps(evaluation, indent=2))
-    else:
-        click.echo(f"Model {evaluation['version']}")
-        print_table(evaluation, short=False)
-    if report:
-        try:
-            report.write_text(as_html(evaluation), encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise DivrecError(f"cannot write {report}: {error.strerror}") from error
+    try:
+        if as_json:
+            click.echo(json.dumps(evaluation, indent=2))
+        else:
+            click.echo(f"Model {evaluation['version']}")
+            print_table(evaluation, short=False)
+    finally:  # a closed pipe must not cost the report
+        if report:
+            _write(report, as_html(evaluation))
 
 
 evaluate.params += READING_FLAGS
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise DivrecError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _stored(version: str | None, lengths: list[int]) -> dict[str, Any]:
