@@ -9,7 +9,7 @@ from divrec_training.config import configure
 from divrec_training.data.synthetic import synthetic_shop
 from tests.shop import train_quickly
 
-QUICK = {"dgcn": {"epochs": 6}, "generator": {"epochs": 2}, "kernel": {"steps": 20}}
+QUICK = {"dgcn": {"epochs": 15, "weight_decay": 0.1}, "generator": {"epochs": 2}, "kernel": {"steps": 20}}
 SHOP = synthetic_shop(users=300, items=400)
 
 
