@@ -31,5 +31,9 @@ def demo(port: int, folder: Path, data_only: bool) -> None:
     os.environ["DIVREC_HOME"] = str(folder)
     settings = Settings()
     train_and_publish(shop, load_config("default"), 0, settings, force=True)
-    click.echo(f"\nServing the synthetic shop; Ctrl-C stops it. Try http://127.0.0.1:{port}/recommend/1?k=10")
+    click.echo(
+        "\nServing the synthetic shop; Ctrl-C stops it.\n"
+        f"  A list:       http://127.0.0.1:{port}/recommend/1?k=10\n"
+        f"  The explorer: http://127.0.0.1:{port}/"
+    )
     run(settings, "127.0.0.1", port, 1)
