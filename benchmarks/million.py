@@ -1,4 +1,7 @@
-"""A model of a million users and items, with clustered synthetic vectors and a real model's scorer."""
+"""A model of a million users and items, with clustered synthetic vectors.
+
+Its scorer does all of a real one's work, but answers with the matching score: its other inputs are random.
+"""
 
 from dataclasses import replace
 
@@ -10,6 +13,7 @@ from divrec.model.vocabulary import Texts, Vocabulary
 from divrec.ranking.profile import unit
 from divrec_training.dgcn.history import POPULARITY_QUERY, POPULARITY_WEIGHT, TEMPERATURE
 from divrec_training.indexing import exact_index, with_fast_index
+from divrec_training.scoring.network import match_only
 from divrec_training.towers import with_users
 
 CLUSTERS, INTERESTS, LIKES, RELATED = 2000, 3, 48, 50
@@ -44,6 +48,9 @@ def million_model(template, size=1_000_000):
     relatedness = np.tile(np.linspace(0.05, 0.01, RELATED, dtype=np.float32), size)
     no_namesakes = Ragged(np.zeros(size + 1, np.int64), related.values[:0]), relatedness[:0]
     signals = Signals(template.scorer.signals.statistics[like_real], related, relatedness, *no_namesakes)
+    network = template.scorer.network._replace(
+        linear=match_only().linear, output=0 * template.scorer.network.output
+    )
     ids = Vocabulary.of([str(row) for row in range(size)])
     model = replace(
         template,
@@ -59,7 +66,7 @@ def million_model(template, size=1_000_000):
         by_popularity=np.argsort(-popularity).astype(np.int32),
         matching=with_users(matching, likes, strengths, categories),
         taste=taste,
-        scorer=replace(template.scorer, signals=signals),
+        scorer=replace(template.scorer, signals=signals, network=network),
         kernel=replace(template.kernel, factors=clustered(template.kernel.factors.shape[1])),
         appetite=replace(template.appetite, users=np.ones(size, np.float32)),
         index=exact_index(items),

@@ -76,9 +76,9 @@ def ials_seconds(folder):
     with threadpool_limits(1, "blas"):
         for _ in range(3):
             started = time.perf_counter()
-            AlternatingLeastSquares(128, 100, 60, iterations=15, use_gpu=False).fit(
-                matrix, show_progress=False
-            )
+            AlternatingLeastSquares(
+                128, 100, 60, iterations=15, use_gpu=False, num_threads=os.cpu_count()
+            ).fit(matrix, show_progress=False)
             times.append(time.perf_counter() - started)
     return sorted(times)[1]
 
@@ -88,7 +88,7 @@ def training(shared, work):
         folder = shared / "data" / name
         files = "--interactions", folder / "train.parquet", "--items", folder / "items.parquet"
         seconds, memory, _ = timed(work / name, "train", "--force", *files)
-        peer = ials_seconds(folder)
+        peer = alone(ials_seconds, folder)
         show(train=name, seconds=seconds, gib=memory, ials_seconds=peer, times_ials=seconds / peer)
 
 
@@ -103,7 +103,17 @@ def race(shared, work):
 
 
 def routes(shared, work):
-    subprocess.run([sys.executable, HERE / "live.py", "--routes"], env=at_home(work / "journey"), check=True)
+    for name in ("journey", "beauty"):
+        subprocess.run([sys.executable, HERE / "live.py", "--routes"], env=at_home(work / name), check=True)
+    with registry_at(work / "journey") as registry:
+        model = registry.load()[0]
+    with serving(work / "journey") as plain, serving(work / "journey", "memory") as cached:
+        for k in (10, 300, 1000):
+            rates = (
+                plain.per_second(list_paths(model, k), 3),
+                cached.per_second(list_paths(model, k)[:100], 3),
+            )
+            show(k=k, plain_per_second=rates[0], cache_hits_per_second=rates[1])
 
 
 def live(shared, work):

@@ -50,7 +50,7 @@ def curl(example, server):
 
 def test_the_demo_prints_urls_that_work_and_leaves_a_real_deployment_alone(demo):
     bodies = []
-    for url in re.findall(r"  +(http://\S+)", demo.log):
+    for url in re.findall(r": +(http://\S+)", demo.log):
         with urllib.request.urlopen(url) as reply:
             bodies.append(reply.read())
     assert b'"source":"personal"' in bodies[0]

@@ -22,7 +22,7 @@ EXACT = CpuIndex(exact_index(ITEMS))
 
 @pytest.fixture(
     scope="module",
-    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[1:]],
+    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[3:]],
     ids=str,
 )
 def index(request):

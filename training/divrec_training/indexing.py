@@ -1,6 +1,7 @@
 """Choosing and building the Faiss index: the fastest kind that costs almost no recall."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import faiss
@@ -14,7 +15,7 @@ from divrec.ranking.index import USUAL_COUNT, CpuIndex
 from divrec.recommender import Query, Recommender
 
 EXACT_UP_TO = 3000
-LISTS_FROM = 30_000
+LISTS_FROM, LIST_SIZE, MAX_LISTS = 30_000, 256, 8192
 MAX_RECALL_LOSS = 0.005
 MAX_SHORT = 0.01
 TRAINING_ITEMS = 10_000
@@ -44,8 +45,8 @@ def kinds(width: int, item_count: int) -> list[Kind]:
     sizes = [width // 2, width] if width % 2 == 0 else [width]
     if item_count < LISTS_FROM:
         return [Kind(parts) for parts in sizes]
-    lists = 2 ** round(np.log2(item_count**0.5 / 4))
-    probed = [Kind(width, lists, lists // share) for share in (16, 8, 4, 2)]
+    lists = min(2 ** round(np.log2(item_count / LIST_SIZE)), MAX_LISTS)
+    probed = [Kind(width, lists, lists // share) for share in (64, 32, 16, 8, 4, 2)]
     return probed + [Kind(parts) for parts in sizes]
 
 
@@ -59,19 +60,25 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
         exact = Recommender(catalogue)
         retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
         baseline = _expected_hits(exact, checked)
+        build = cache(lambda kind: approximation(kind, items, model.by_popularity, retrieved, random))
         for kind in kinds(items.shape[1], len(items)):
-            index = approximation(kind, items, model.by_popularity, retrieved, random)
+            index = _with_probes(build(kind._replace(probes=1)), kind)
             search = CpuIndex(index)
             # A short search is repeated more widely, which would hide a slow index behind a good recall.
-            if (
-                np.mean([search.search(model.matching.users[user], USUAL_COUNT)[-1] < 0 for user in checked])
-                > MAX_SHORT
-            ):
+            shorts = [search.search(model.matching.users[user], USUAL_COUNT)[-1] < 0 for user in checked]
+            if np.mean(shorts) > MAX_SHORT:
                 continue
             hits = _expected_hits(Recommender(catalogue, search), checked)
             if (loss := float(1 - np.exp(hits - baseline).mean(axis=0).min())) <= MAX_RECALL_LOSS:
                 return replace(model, index=index), {"kind": str(kind), "recall_loss": loss}
     return model, {"kind": "Flat", "recall_loss": 0.0}
+
+
+def _with_probes(serialised: NDArray[np.uint8], kind: Kind) -> NDArray[np.uint8]:
+    index = faiss.deserialize_index(serialised)
+    if kind.lists:
+        faiss.extract_index_ivf(index).nprobe = kind.probes
+    return _serialised(index)
 
 
 def approximation(

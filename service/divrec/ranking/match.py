@@ -50,8 +50,9 @@ def match(
         ranked = model.by_popularity
         return _gather(ranked, shelf, shelf.followers, blocked, served, sizes, marks)[:2]
     wanted = int(sizes[-1])
-    # A user's seen items crowd the top of their ranking, but rarely fill more than half of it.
-    fetch = (wanted + min(len(blocked), wanted)) * len(marks) // max(shelf.eligible_count, 1)
+    # A user's seen items crowd the top of their ranking, but rarely more than this.
+    crowd = min(len(blocked), 85 + wanted // 3)
+    fetch = (wanted + crowd) * len(marks) // max(shelf.eligible_count, 1)
     # How many of them are eligible varies by chance.
     fetch += int(3 * (fetch * (1 - shelf.eligible_count / len(marks))) ** 0.5)
     while fetch < min(shelf.eligible_count, len(model.items)):
