@@ -34,8 +34,11 @@ class CpuIndex:
         scores, rows, wider = np.empty(count, np.float32), np.empty(count, np.int64), None
         if count > USUAL_COUNT and self._lists is not None:
             wider = faiss.SearchParametersIVF(nprobe=self._lists.nprobe * count // USUAL_COUNT + 1)
-        pointer = faiss.swig_ptr
+        # Threads make one search several times slower. The setting may be torch's too, so it is put back.
+        pointer, threads = faiss.swig_ptr, faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)
         self._index.search_c(1, pointer(vector), count, pointer(scores), pointer(rows), wider)
+        faiss.omp_set_num_threads(threads)
         return rows
 
 

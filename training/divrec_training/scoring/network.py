@@ -63,6 +63,7 @@ def _train(
 ) -> Network:
     spread, centre = torch.std_mean(negatives[:1000].flatten(0, 1), dim=0)
     scale = torch.where(used & (spread > 1e-4), 1 / spread, 0)
+    hits, negatives = hits.sub_(centre).mul_(scale), negatives.sub_(centre).mul_(scale)
     linear, output = nn.Parameter(torch.zeros(len(FEATURES))), nn.Parameter(torch.zeros(HIDDEN))
     hidden = nn.Linear(len(FEATURES), HIDDEN)
     optimiser = torch.optim.AdamW([output, *hidden.parameters()], lr=0.02, weight_decay=0.5, fused=True)
@@ -71,7 +72,6 @@ def _train(
     for batch in torch.multinomial(weights, STEPS * BATCH, replacement=True).view(STEPS, BATCH):
         drawn = users[batch, None] * KEPT_NEGATIVES + torch.randint(KEPT_NEGATIVES, (BATCH, DRAWN_NEGATIVES))
         inputs = torch.cat([hits[batch, None], functional.embedding(drawn, negatives.flatten(0, 1))], dim=1)
-        inputs = (inputs - centre) * scale
         scores = inputs @ linear + hidden(inputs).relu() @ output
         rivals = (scores[:, 1:] - corrections.take(drawn)).logsumexp(1)
         optimiser.zero_grad()
