@@ -59,7 +59,7 @@ def timed(home, *arguments):
 
 
 def ials_seconds(folder):
-    """The median of three fits, on all cores."""
+    """The fastest of seven fits, on all cores."""
     import numpy as np
     import polars as pl
     from implicit.als import AlternatingLeastSquares
@@ -74,13 +74,13 @@ def ials_seconds(folder):
     matrix = csr_matrix((np.ones(len(pairs), np.float32), tuple(pairs.to_numpy().T)))
     times = []
     with threadpool_limits(1, "blas"):
-        for _ in range(3):
+        for _ in range(7):
             started = time.perf_counter()
             AlternatingLeastSquares(
                 128, 100, 60, iterations=15, use_gpu=False, num_threads=os.cpu_count()
             ).fit(matrix, show_progress=False)
             times.append(time.perf_counter() - started)
-    return sorted(times)[1]
+    return min(times)
 
 
 def training(shared, work):

@@ -12,7 +12,7 @@ from divrec_training.graph import Graph, Holdout
 
 # Bounds the users x items scores of one measurement, and of one block of it.
 MAX_SCORES = 30_000_000
-MIN_USERS = 500
+MIN_USERS, MAX_USERS = 500, 2000
 
 
 def with_users(tower: Tower, likes: Ragged, strengths: Floats, item_categories: Ragged) -> Tower:
@@ -22,7 +22,7 @@ def with_users(tower: Tower, likes: Ragged, strengths: Floats, item_categories: 
 def recall_of(tower: Tower, graph: Graph, holdout: Holdout, k: int, device: torch.device) -> float:
     """Mean recall of the k largest inner products among unseen items, on a sample of the holdout."""
     block = max(MAX_SCORES // graph.item_count, 1)
-    holdout = holdout.part(stop=max(block, MIN_USERS))
+    holdout = holdout.part(stop=min(max(block, MIN_USERS), MAX_USERS))
     items, total = torch.tensor(tower.items, device=device), 0.0
     for start in range(0, len(holdout), block):
         part = holdout.part(start, start + block)
