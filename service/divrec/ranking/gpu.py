@@ -26,7 +26,7 @@ def problem() -> str | None:
     if all(any(distributions(name=name)) for name in ("faiss-cpu", "faiss-gpu")):
         return "faiss-cpu and faiss-gpu overwrite each other; uninstall both, then install one"
     if not hasattr(faiss, "StandardGpuResources"):
-        return "this Faiss has no GPU support; uninstall faiss-cpu and run: pip install '.[gpu]'"
+        return "this is the CPU build of Faiss (the gpu extra, in place of cpu, has the other)"
     # A broken driver makes Faiss abort the process, so another process asks.
     probe = [sys.executable, "-c", "import faiss, sys; sys.exit(faiss.get_num_gpus() == 0)"]
     return "Faiss finds no usable GPU" if subprocess.run(probe, capture_output=True).returncode else None
