@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from divrec_training.data.synthetic import write_shop
-from tests.service.servers import DIVREC, Service, Site, environment, free_port
+from tests.service.servers import DIVREC, Service, Site, environment, free_port, program
 
 ODD_IDS = ["007", "7", "NA", "1e5", "a/b", "é"]
 QUICK = "[dgcn]\nepochs = 3\n[kernel]\nsteps = 10\n"
@@ -135,7 +135,7 @@ def test_an_install_outside_the_checkout_trains_and_serves(source, folder, tmp_p
     else:
         author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         for arguments in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "copy"]):
-            subprocess.run(["git", *arguments], cwd=copy, check=True)
+            subprocess.run([program("git"), *arguments], cwd=copy, check=True)
         requirement = f"git+{copy.as_uri()}"
     subprocess.run([*pip, "install", "--no-deps", "--target", target, requirement], check=True)
     # Compiling takes most of a first run, and the other tests cover the compiled code.
