@@ -1,5 +1,6 @@
 """The `divrec` command. Subcommands import their heavy libraries only when they run."""
 
+import os
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -44,6 +45,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # By default, torch's threads spin for long while they wait, which can make training on a busy machine
+    # tens of times slower. OpenMP reads this when it is loaded.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         cli()
     except DivrecError as error:
