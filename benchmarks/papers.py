@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
 from divrec.ranking.profile import neighbour_shares
 from divrec.ranking.rungs import POOL_SIZES, rung_count

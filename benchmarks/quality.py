@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.recommender import Recommender
 from divrec_training import fitting
 from divrec_training.config import configure

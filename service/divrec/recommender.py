@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.parts import Tower
 from divrec.ranking.index import CpuIndex, Index

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.recommender import Query, Recommender
 from tests.data.helpers import load, pairs_of
 from tests.shop import train_quickly

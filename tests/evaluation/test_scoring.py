@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
 from divrec.model.vocabulary import Vocabulary
 from divrec.recommender import Recommender

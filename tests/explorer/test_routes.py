@@ -1,6 +1,6 @@
 import pytest
 
-from divrec.explorer.routes import STATIC
+from divrec.api.explorer.routes import STATIC
 from tests.explorer.names import ADMIN_KEY, API_KEY
 from tests.service.servers import Client, eventually
 

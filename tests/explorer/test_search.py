@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from divrec.catalogue import Catalogue, ItemChange
-from divrec.explorer import search
+from divrec.api.explorer import search
+from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.model.vocabulary import Texts, Vocabulary
 
 AWKWARD = st.text('aAnß"\\,\n \x01éÉΣς😀', max_size=6)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.artifact import load, save
 from divrec.recommender import Query, Recommender

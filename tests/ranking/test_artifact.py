@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.artifact import MANIFEST, load, save
 from divrec.model.vocabulary import Vocabulary

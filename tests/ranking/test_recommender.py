@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from divrec.catalogue import Catalogue, ItemChange
+from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.model.arrays import NO_ROWS
 from divrec.recommender import Query, Recommender

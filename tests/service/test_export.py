@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from divrec.errors import DivrecError
-from divrec.export import job
-from divrec.export.files import read_user_ids
 from divrec.recommender import Query
+from divrec.serving.export import job
+from divrec.serving.export.files import read_user_ids
 from tests.service.facts import ODD_IDS
 from tests.service.servers import Site
 

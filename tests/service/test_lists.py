@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.recommender import Query, Recommender
 from tests.service.facts import ODD_IDS
 

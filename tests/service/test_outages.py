@@ -10,7 +10,7 @@ from http.client import HTTPException
 
 import obstore.store
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.recommender import Query, Recommender
 from tests.service.servers import PASSWORD, Postgres, Redis, Service, Site, eventually
 

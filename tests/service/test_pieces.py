@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from divrec.catalogue import Catalogue, ItemChange
+from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
-from divrec.lists import cursor
-from divrec.lists.writer import Writer, rounded
 from divrec.live import changes
 from divrec.lru import Lru
 from divrec.model.vocabulary import Vocabulary, hash_id
 from divrec.recommender import Ranked
+from divrec.serving import cursor
+from divrec.serving.writer import Writer, rounded
 from divrec.settings import Settings
 from divrec.storage import cache
 from divrec.storage.journal import Journal, user_key

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
 from divrec.recommender import Query, Recommender
 from divrec_training.calibration import RESOLUTION, fit_appetite

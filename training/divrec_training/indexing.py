@@ -8,7 +8,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Floats, Rows
 from divrec.model.parts import Model
 from divrec.ranking.index import USUAL_COUNT, CpuIndex

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import torch
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
 from divrec.model.artifact import Provenance, require_finite

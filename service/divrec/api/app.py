@@ -12,11 +12,11 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from divrec.api.explorer.routes import explorer
 from divrec.api.gate import Gate
 from divrec.api.lists import Lists
 from divrec.api.routes import routes_of
 from divrec.api.writes import Writes
-from divrec.explorer.routes import explorer
 from divrec.live.follower import Follower
 from divrec.live.visitors import Visitors
 from divrec.monitoring.tally import Tally

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from divrec.api.schemas import Id, ListOptions, Schema
 from divrec.errors import DivrecError
-from divrec.lists import cursor
 from divrec.ranking.rungs import MAX_K
 from divrec.recommender import Query
+from divrec.serving import cursor
 
 Headers = Sequence[tuple[bytes, bytes]]
 Body = TypeVar("Body", bound=Schema)

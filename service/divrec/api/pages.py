@@ -9,14 +9,14 @@ import orjson
 
 from divrec.api.messages import Ask, Headers, Reply
 from divrec.api.schemas import Candidates
-from divrec.lists import cursor
-from divrec.lists.reasons import details
-from divrec.lists.rerank import rerank
-from divrec.lists.writer import rounded
 from divrec.live.view import View
 from divrec.model.arrays import NO_ROWS, Rows
 from divrec.monitoring import metrics
 from divrec.ranking.profile import Profile
+from divrec.serving import cursor
+from divrec.serving.reasons import details
+from divrec.serving.rerank import rerank
+from divrec.serving.writer import rounded
 
 # Whether the list is short, and how many categories it has.
 _SUMMARY = struct.Struct("<?I")

@@ -15,8 +15,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from divrec.lists import cursor
 from divrec.ranking.rungs import MAX_K
+from divrec.serving import cursor
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ID_LENGTH = 256

@@ -25,8 +25,8 @@ def export(output: Path, k: int, diversity: float, users: Path | None) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from divrec.export import files, job
     from divrec.recommender import Query
+    from divrec.serving.export import files, job
     from divrec.settings import Settings
 
     user_ids = None if users is None else files.read_user_ids(users)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from divrec.catalogue import ItemChange
+from divrec.catalogue.items import ItemChange
 from divrec.storage.journal import Journal, user_key
 
 _SLOTS = 1 << 21

@@ -6,11 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from divrec.catalogue import Catalogue
-from divrec.lists.cursor import Tags
-from divrec.lists.reasons import details
-from divrec.lists.rerank import rerank, score_spread
-from divrec.lists.writer import Writer
+from divrec.catalogue.items import Catalogue
 from divrec.live.changes import ItemChanges
 from divrec.model.arrays import NO_ROWS, Rows
 from divrec.model.artifact import Manifest
@@ -18,6 +14,10 @@ from divrec.model.parts import Model
 from divrec.ranking.index import Index
 from divrec.ranking.profile import Profile
 from divrec.recommender import Query, Recommender
+from divrec.serving.cursor import Tags
+from divrec.serving.reasons import details
+from divrec.serving.rerank import rerank, score_spread
+from divrec.serving.writer import Writer
 
 
 class Visitor(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
 from divrec.model.parts import Model

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.parts import Model
 from divrec.recommender import Recommender
 from divrec_training.evaluation.methods import all_methods

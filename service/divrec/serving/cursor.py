@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Rows
 from divrec.model.vocabulary import hash_id

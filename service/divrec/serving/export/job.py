@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from divrec.errors import DivrecError
-from divrec.export.files import UserList, format_of
 from divrec.live.changes import ItemChanges
 from divrec.live.view import View
 from divrec.model.arrays import NO_ROWS
 from divrec.ranking.gpu import GpuIndex
 from divrec.ranking.index import open_index
 from divrec.recommender import Query
+from divrec.serving.export.files import UserList, format_of
 from divrec.settings import Settings
 from divrec.storage.journal import Journal, user_key
 from divrec.storage.registry import Registry

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
 from divrec.model.arrays import Flags, Floats, Ragged, Rows
 from divrec.ranking.profile import Profile

@@ -10,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 import orjson
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.model.vocabulary import Texts, Vocabulary
 
 BLOCK_ROWS = 2048

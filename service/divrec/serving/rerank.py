@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.lists.cursor import tags_of, unpack
-from divrec.lists.writer import rounded
 from divrec.model.arrays import Ragged, Rows
 from divrec.ranking.profile import Profile
 from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import NO_CAP, Pool, Variety, select
 from divrec.recommender import Query, Recommender
+from divrec.serving.cursor import tags_of, unpack
+from divrec.serving.writer import rounded
 
 Doubles = NDArray[np.float64]
 # In standard deviations for each place: enough to keep the caller's order among near ties in float32.

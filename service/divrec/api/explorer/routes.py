@@ -13,10 +13,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from divrec.api.access import Keys, Need
+from divrec.api.explorer import search
 from divrec.api.messages import RequestError
 from divrec.api.schemas import MAX_ID_LENGTH, Id
-from divrec.catalogue import Catalogue
-from divrec.explorer import search
+from divrec.catalogue.items import Catalogue
 from divrec.live.follower import Follower
 from divrec.live.view import Visitor
 from divrec.live.visitors import Visitors

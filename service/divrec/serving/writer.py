@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Offsets, Rows
 from divrec.model.vocabulary import Texts

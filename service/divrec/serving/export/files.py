@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from divrec.catalogue import Catalogue
+from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
-from divrec.lists.writer import rounded
 from divrec.live.view import View
 from divrec.recommender import Ranked
+from divrec.serving.writer import rounded
 
 COLUMNS = ("user_id", "rank", "item_id", "score", "source")
 # Text that a spreadsheet would run, also behind apostrophes, so that taking one off always undoes the guard.
