@@ -6,6 +6,7 @@ import torch
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
+from divrec.model.events import purchases
 from divrec.recommender import Query, Recommender
 from divrec_training.calibration import RESOLUTION, fit_appetite
 from divrec_training.config import configure
@@ -84,7 +85,8 @@ def test_appetite_follows_the_history_and_shrinks_when_it_is_short():
 
 def test_a_repeat_moves_to_the_end_and_a_dislike_is_only_seen():
     users, items = np.array([[0, 0, 0, 0, 2], [5, 6, 7, 5, 6]], np.int32)
-    rows = Interactions(users, items, None, np.array([3, 1, 0, 1, 1], np.float32), np.ones(5, bool))
+    rows = Interactions(users, purchases(items, 0), np.ones(5, bool), timed=False)
+    rows.events["weight"] = [3, 1, 0, 1, 1]
 
     histories = histories_of(rows, 3)
 
@@ -95,7 +97,7 @@ def test_a_repeat_moves_to_the_end_and_a_dislike_is_only_seen():
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_holdout_has_only_pairs_that_were_not_fitted(shop, timed):
-    rows = shop.interactions if timed else replace(shop.interactions, times=None)
+    rows = shop.interactions if timed else replace(shop.interactions, timed=False)
 
     kept, holdout = split(replace(shop, interactions=rows), 0.15, np.random.default_rng(0))
 
@@ -108,7 +110,8 @@ def test_a_holdout_has_only_pairs_that_were_not_fitted(shop, timed):
 
 
 def test_users_who_never_return_have_their_own_latest_rows_held_out(shop):
-    one_after_another = replace(shop.interactions, times=np.arange(len(shop.interactions.times), dtype=float))
+    one_after_another = replace(shop.interactions, events=shop.interactions.events.copy())
+    one_after_another.events["time"] = np.arange(len(one_after_another.events))
     holdout = split(replace(shop, interactions=one_after_another), 0.15, np.random.default_rng(0))[1]
     assert len(holdout) > 0.7 * len(shop.user_ids)
 

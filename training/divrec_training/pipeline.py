@@ -121,6 +121,7 @@ def _categories(dataset: Dataset, histories: Histories, seed: int) -> Ragged:
 
 def _fingerprint(dataset: Dataset) -> str:
     digest = hashlib.sha256(orjson.dumps([dataset.user_ids, dataset.item_ids, dataset.category_names]))
-    for array in (*vars(dataset.interactions).values(), *dataset.item_categories):
-        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+    rows = dataset.interactions
+    for array in (rows.user_rows, rows.events, rows.fitted, dataset.guest_events, *dataset.item_categories):
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
     return digest.hexdigest()

@@ -1,12 +1,14 @@
 """What every reader produces and training consumes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import Flags, Floats, Ragged, Rows
+from divrec.model.arrays import Flags, Floats, Offsets, Ragged, Rows
+from divrec.model.events import NO_EVENTS, EventRules, Events, Export
 
 
 @dataclass(frozen=True)
@@ -14,19 +16,30 @@ class Interactions:
     """One entry for each row kept, repeats included, sorted by user and then oldest first."""
 
     user_rows: Rows
-    item_rows: Rows
-    times: NDArray[np.float64] | None
-    """Epoch seconds, or None when the data has no timestamps."""
-    weights: Floats
-    """How much the row says that the user likes the item: usually 1; 0 only marks it as seen."""
+    events: Events
+    """As they came: `ranking.history.fold` works out what returns and dislikes take back."""
     fitted: Flags
     """False for rows that stay in the user's history but are not learned from (the k-core's drops)."""
+    timed: bool
+    """Whether the files have timestamps."""
+
+    @property
+    def item_rows(self) -> Rows:
+        return self.events["item"]
+
+    @property
+    def times(self) -> NDArray[np.float64] | None:
+        return self.events["time"] if self.timed else None
+
+    @property
+    def weights(self) -> Floats:
+        return self.events["weight"]
+
+    def starts(self, user_count: int) -> Offsets:
+        return self.user_rows.searchsorted(np.arange(user_count + 1, dtype=np.int32))
 
     def where(self, keep: Flags) -> "Interactions":
-        times = None if self.times is None else self.times[keep]
-        return Interactions(
-            self.user_rows[keep], self.item_rows[keep], times, self.weights[keep], self.fitted[keep]
-        )
+        return Interactions(self.user_rows[keep], self.events.compress(keep), self.fitted[keep], self.timed)
 
 
 @dataclass(frozen=True)
@@ -42,3 +55,13 @@ class Dataset:
     interactions: Interactions
     summary: dict[str, Any]
     """What `divrec inspect --json` prints. `synthetic` is true for made-up data."""
+    offered: Flags
+    """For each item, whether lists may hold it."""
+    fees: Flags
+    """For each item, whether it is postage or the like, which is neither offered nor given as a reason."""
+    guest_events: Events = field(default_factory=NO_EVENTS.copy)
+    """Rows that have an order id and no user, with each order's rows together."""
+    attributes: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The items source's short text columns, such as a brand: for each name, a value for each item."""
+    event_rules: EventRules = field(default_factory=EventRules)
+    export: Export = field(default_factory=Export)

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from divrec.errors import DivrecError
+from divrec.model.events import Kind, purchases
 from divrec_training.data.catalogue import read_catalogue
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
@@ -91,6 +92,8 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         item_categories,
         rows,
         summary,
+        offered=np.ones(len(catalogue.item_ids), np.bool_),
+        fees=np.zeros(len(catalogue.item_ids), np.bool_),
     )
 
 
@@ -175,4 +178,6 @@ def _interactions(
     if not weights.any():
         raise DivrecError(f"no row counts as liking: {'; '.join(feedback.seen_only)}")
     fitted = k_core(user_rows, item_rows, weights > 0, k) if k > 1 else np.ones(len(weights), np.bool_)
-    return Interactions(user_rows, item_rows, times if timed else None, weights, fitted)
+    rows = purchases(item_rows, times)
+    rows["weight"], rows["kind"] = weights, np.where(weights > 0, Kind.PURCHASE, Kind.RETURN)
+    return Interactions(user_rows, rows, fitted, timed)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from divrec.model.arrays import Ragged
+from divrec.model.events import purchases
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.data.summary import count
 
@@ -68,13 +69,8 @@ def synthetic_shop(
     taste = random.normal(random.random(users)[user_rows], np.where(random.random(rows) < 0.85, 0.07, 1)) % 1
     item_rows = np.searchsorted(ends, category + taste).clip(max=items - 1).astype(np.int32)
     moments = np.sort(user_rows.astype(np.int64) * YEAR + random.integers(YEAR, size=rows))
-    interactions = Interactions(
-        user_rows,
-        item_rows,
-        (FIRST_DAY + moments % YEAR).astype(np.float64),
-        np.ones(rows, np.float32),
-        np.ones(rows, np.bool_),
-    )
+    events = purchases(item_rows, FIRST_DAY + moments % YEAR)
+    interactions = Interactions(user_rows, events, np.ones(rows, np.bool_), timed=True)
 
     also_next = np.flatnonzero((random.random(items) < 0.15) & (categories > 1))
     item_categories = Ragged.from_pairs(
@@ -103,6 +99,8 @@ def synthetic_shop(
             "rows_read": rows,
             **count(interactions, users, item_categories, categories),
         },
+        offered=np.ones(items, np.bool_),
+        fees=np.zeros(items, np.bool_),
     )
 
 
