@@ -40,6 +40,8 @@ services:
       DIVREC_ADMIN_KEY: ${DIVREC_ADMIN_KEY:-}
       # Right only while the port below is published on 127.0.0.1.
       DIVREC_ALLOW_NO_KEYS: "1"
+      # Without an API key, the one name that it answers at besides localhost. Prometheus uses it.
+      DIVREC_ALLOWED_HOSTS: service
     ports: ["127.0.0.1:${SERVICE_PORT:-8000}:8000"]
     volumes:
       - models:/var/lib/divrec

@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     allow_no_keys: bool = False
+    allowed_hosts: str = ""
     max_queue: int = Field(512, ge=1)
     access_log: bool = False
 
@@ -36,6 +37,15 @@ class Settings(BaseSettings):
             first = error.errors()[0]
             message = first["msg"].removeprefix("Value error, ")
             raise DivrecError(f"DIVREC_{str(first['loc'][0]).upper()}: {message}") from None
+
+    @property
+    def host_names(self) -> set[str]:
+        return set(self.allowed_hosts.lower().replace(",", " ").split())
+
+    @property
+    def checks_hosts(self) -> bool:
+        """Whether to answer only at localhost, an IP address or one of `host_names`."""
+        return not self.api_key and (not self.allow_no_keys or bool(self.host_names))
 
     @field_validator("home")
     @classmethod

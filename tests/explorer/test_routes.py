@@ -21,9 +21,8 @@ def test_keys(locked, path):
 @pytest.mark.parametrize("path", PERSONAL)
 def test_without_keys_users_are_not_shown_under_a_domain_name(client, locked, path):
     hosts = ["localhost:8000", "127.0.0.1", "[::1]:8000", "[", "shop.example:8000"]
-    assert [client.call("GET", path, headers={"Host": host}).status for host in hosts] == [200] * 3 + [
-        403
-    ] * 2
+    statuses = [client.call("GET", path, headers={"Host": host}).status for host in hosts]
+    assert statuses == [200] * 3 + [403] * 2
     with locked.client() as admin:
         assert admin.call("GET", path, headers={"Host": hosts[-1]}).headers["Cache-Control"] == "no-store"
 

@@ -14,8 +14,6 @@ from pathlib import Path
 import pytest
 import redis
 
-from divrec.api.access import Keys, Need
-from divrec.api.messages import RequestError
 from divrec.api.server import _bind
 from divrec.errors import DivrecError
 from divrec.settings import Settings
@@ -61,47 +59,23 @@ def test_each_key_opens_its_routes(guarded, key, statuses):
     assert [reply.status for reply in replies] == statuses
 
 
-def test_only_the_admin_key_sees_a_users_history_cached_or_not(guarded, first):
-    def supporters(reply):
-        return {liked for item in reply.json["items"] for liked in item["reason"]["because_of"]}
-
+def test_the_api_key_gets_full_reasons(guarded, first):
     candidates = [{"item_id": item_id} for item_id in first.items[:50]]
-    shown = supporters(guarded.clients[0].recommend("u2", details=True))
-    assert shown
     with Client(guarded.port, API_KEY) as shop:
         for reply in (
             shop.recommend("u2", details=True),
             shop.post("/rerank", user_id="u2", items=candidates, details=True),
         ):
-            assert not supporters(reply)
-            texts = " ".join(item["reason"]["text"] for item in reply.json["items"])
-            assert not any(first.model.titles[first.items.index(liked)] in texts for liked in shown)
-        assert supporters(shop.post("/recommend", history=["7"], details=True)) == {"7"}
+            cited = {liked for item in reply.json["items"] for liked in item["reason"]["because_of"]}
+            assert set() < cited <= set(first.likes["u2"])
 
 
-@pytest.mark.parametrize(
-    ("keys", "need", "headers", "outcome"),
-    [
-        ({}, Need.ADMIN, {b"host": b"[::1]:8000"}, True),
-        ({}, Need.ADMIN, {b"host": b"divrec:8000"}, False),
-        ({}, Need.WRITE, {b"origin": b"http://127.0.0.1:8000", b"host": b"127.0.0.1:8000"}, True),
-        ({}, Need.WRITE, {b"origin": b"http://localhost:8000", b"host": b"localhost:8000"}, True),
-        ({}, Need.WRITE, {b"origin": b"http://localhost:3000", b"host": b"localhost:8000"}, 403),
-        ({}, Need.ADMIN, {b"origin": b"http://other.test:8000", b"host": b"other.test:8000"}, 403),
-        ({}, Need.WRITE, {b"origin": b"null", b"host": b"localhost:8000"}, 403),
-        ({"api_key": "a\n"}, Need.ADMIN, {b"authorization": b"bearer a"}, 403),
-        ({"api_key": "a"}, Need.ADMIN, {b"authorization": b"Bearer "}, 401),
-        ({"admin_key": "b"}, Need.ADMIN, {}, 401),
-        ({"admin_key": "b"}, Need.READ, {}, False),
-        ({"admin_key": "b"}, Need.WRITE, {b"origin": b"http://other.test"}, 403),
-    ],
-)
-def test_access_with_one_key_or_none(keys, need, headers, outcome):
-    try:
-        result = Keys(Settings(**keys)).admit(need, headers)
-    except RequestError as error:
-        result = error.status
-    assert result == outcome
+def test_a_key_works_at_any_host_and_is_checked_before_the_body(guarded):
+    with Client(guarded.port, API_KEY) as shop, Client(guarded.port) as stranger:
+        for path in "/recommend/u1", "/metrics":
+            assert shop.call("GET", path, headers={"Host": "divrec.shop.test"}).status == 200
+        assert shop.call("POST", "/items", b"", {"Content-Length": "100"}).status == 403
+        assert stranger.call("POST", "/events", b"", {"Content-Length": "100"}).status == 401
 
 
 def test_a_form_cannot_write(guarded):
@@ -210,6 +184,8 @@ def test_a_burst_beyond_the_queue_gets_503(guarded):
     assert set(outcomes) == {(200, None), (503, "1")}
     assert outcomes[200, None] >= QUEUE
     assert guarded.clients[0].metric("shed_requests_total") == outcomes[503, "1"]
+    shed = guarded.clients[0].metric("requests_total", route="/recommend/{user_id}", status="503")
+    assert shed == outcomes[503, "1"]
     assert all(client.recommend("u1").status == 200 for client in guarded.clients * 2 * QUEUE)
 
 
@@ -261,7 +237,7 @@ def test_sigterm_finishes_a_request_in_flight_and_a_damaged_model_gives_way(tmp_
         client.send(body[9:])
         assert json.load(client.getresponse()) == {"stored": 1, "duplicates": 0}
         assert service.process.wait(30) == 0
-        assert not list(service.folder.glob("divrec-metrics-*"))
+        assert not list((tmp_path / "metrics").iterdir())
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -269,6 +245,14 @@ def test_serving_before_training_is_one_line(tmp_path, workers):
     result = Site(tmp_path).run("serve", "--port", 0, "--workers", workers)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "no model has been trained yet" in result.stderr
+
+
+@pytest.mark.parametrize("option", ["socket_timout=1", "ssl_cert_reqs=none", "decode_responses=true"])
+def test_a_wrong_option_in_the_redis_url_is_refused_at_start(tmp_path, cache, option):
+    result = Site(tmp_path, cache=f"{cache.url}?{option}").run("serve", "--port", 0)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert option.partition("=")[0] in result.stderr
+    assert PASSWORD not in result.stderr
 
 
 def test_another_address_needs_a_key_and_a_taken_port_is_named():

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import replace
 from itertools import count
@@ -10,14 +11,16 @@ from hypothesis import strategies as st
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.live import changes
-from divrec.lru import Lru
+from divrec.live.updater import Updater
 from divrec.model.vocabulary import Vocabulary, hash_id
 from divrec.recommender import Ranked
 from divrec.serving import cursor
+from divrec.serving.pages import warm
 from divrec.serving.writer import Writer, rounded
 from divrec.settings import Settings
 from divrec.storage import cache
 from divrec.storage.journal import Journal, user_key
+from tests.service.servers import Site, eventually
 
 SCORES = st.floats(-(2.0**40), 2.0**40, width=32)
 
@@ -57,23 +60,35 @@ def test_items_that_share_a_tag_are_all_found(first):
     assert (len(rows), sorted([*rows, *twins])) == (2, [0, 1, 5])
 
 
-def test_the_lru_keeps_to_its_budget():
-    lru = Lru(10)
-    for key in "abac":
-        lru.put(key, key, 3)
-    lru.get("b")
-    lru.put("d", "d", 3)
-    assert list(map(lru.get, "abcd")) == [None, "b", "c", "d"]
-    lru.put("e", "e", 11)
-    assert not any(map(lru.get, "bcde"))
+def test_the_memory_cache_keeps_to_its_budget_and_its_time():
+    replies, third = cache.MemoryCache(Settings(cache_megabytes=1, cache_seconds=2)), bytes(300_000)
+
+    def kept(*keys):
+        return [key for key in keys if asyncio.run(replies.get(key))]
+
+    for key in b"a", b"b", b"c":
+        replies.put(key, third)
+    assert kept(b"a")
+    replies.put(b"d", third)
+    replies.put(b"too large", third * 4)
+    assert kept(b"a", b"b", b"c", b"d", b"too large") == [b"a", b"c", b"d"]
+    eventually(lambda: not kept(b"a", b"c", b"d"))
 
 
-def test_replies_in_memory_expire(monkeypatch):
-    replies, now = cache.MemoryCache(Settings(cache_seconds=5)), cache.time.monotonic()
-    replies.put(b"key", b"page")
-    assert replies.get(b"key") == b"page"
-    monkeypatch.setattr(cache.time, "monotonic", lambda: now + 60)
-    assert replies.get(b"key") is None
+def test_what_pages_need_is_rebuilt_for_a_new_item_but_not_for_stock(tmp_path, first):
+    site = Site(tmp_path)
+    site.publish(*first.artifact)
+    with site.registry() as registry:
+        updater = Updater(registry, "cpu", warm)
+
+        def writer_after(**change):
+            updater.journal.change_items([change])
+            updater.refresh_items()
+            return updater.snapshot.per_catalogue(Writer)
+
+        writer = updater.snapshot.per_catalogue(Writer)
+        assert writer_after(item_id="7", available=False) is writer
+        assert writer_after(item_id="arrival", available=True) is not writer
 
 
 def test_a_worker_too_far_behind_suspects_every_user(site, monkeypatch):

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from divrec.live.follower import POLL_SECONDS
+from divrec.live.updater import POLL_SECONDS
 
 USERS = ["u1", "u2", "u3", "u450", "guest", "visitor"]
 STEPS = 700

@@ -2,70 +2,72 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI, Response
-from fastapi.openapi.utils import get_openapi
-from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware import Middleware
+from fastapi.routing import APIRoute
 
-from divrec.api.explorer.routes import explorer
-from divrec.api.gate import Gate
-from divrec.api.lists import Lists
-from divrec.api.routes import routes_of
-from divrec.api.writes import Writes
-from divrec.live.follower import Follower
-from divrec.live.visitors import Visitors
-from divrec.monitoring.tally import Tally
+from divrec.api import errors
+from divrec.api.auth import Keys
+from divrec.api.explorer import routes as explorer
+from divrec.api.middleware.hosts import KnownHosts
+from divrec.api.middleware.limits import BodyLimits, QueueLimit
+from divrec.api.middleware.paths import EncodedPaths
+from divrec.api.middleware.request_ids import RequestIds
+from divrec.api.middleware.request_metrics import RequestMetrics
+from divrec.api.openapi import DocumentedApp
+from divrec.api.routers import events, items, lists, operations, users
+from divrec.errors import DivrecError
+from divrec.serving.service import Service
 from divrec.settings import Settings
-from divrec.storage.cache import RedisCache, open_cache
 from divrec.storage.registry import Registry
 
+# Routers are tried in order, so lists come first.
+API_ROUTERS = (lists.router, events.router, items.router, users.router)
 
-def create_app(settings: Settings, registry: Registry, metrics_folder: Path) -> Gate:
+
+def create_app(settings: Settings, registry: Registry) -> FastAPI:
     """Returns once the model is verified and its kernels are warm."""
-    replies = open_cache(settings)
-    follower = Follower(registry, settings.device)
-    tally = Tally(metrics_folder)
-    visitors = Visitors(follower, settings.history_megabytes << 20)
-    routes = routes_of(Lists(follower, visitors, replies), Writes(follower))
+    service, keys = Service(settings, registry), Keys(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        follower.start()
+        service.start()
         yield
-        follower.stop()
-        if isinstance(replies, RedisCache):
-            await replies.close()
-        registry.close()
+        await service.stop()
 
-    app = FastAPI(title="divrec", version=version("divrec"), lifespan=lifespan, redoc_url=None)
-    app.include_router(explorer(follower, visitors, settings))
+    app = DocumentedApp(
+        title="divrec",
+        summary="Recommendations that are relevant and varied",
+        version=version("divrec"),
+        lifespan=lifespan,
+        middleware=_middleware(settings, keys),
+        exception_handlers={
+            RequestValidationError: errors.on_invalid_request,
+            DivrecError: errors.on_divrec_error,
+        },
+        redirect_slashes=False,
+        redoc_url=None,
+        # Left on, it looks for an OpenTelemetry provider at every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.service, app.state.keys = service, keys
+    for router in (*API_ROUTERS, operations.router, explorer.files, explorer.router):
+        app.include_router(router)
+    return app
 
-    @app.get("/healthz", tags=["operations"])
-    async def healthz() -> dict[str, str]:
-        """The worker's event loop is running."""
-        return {"status": "ok"}
 
-    @app.get("/readyz", tags=["operations"])
-    async def readyz() -> dict[str, str]:
-        """A model is loaded and warm. Lists need nothing else, so a database outage leaves it ready."""
-        database = "up" if follower.database_up else "down"
-        return {"status": "ready", "model_version": follower.view.manifest.version, "database": database}
-
-    @app.get("/metrics", tags=["operations"], response_class=PlainTextResponse)
-    async def metrics() -> Response:
-        """Prometheus metrics of all this server's workers."""
-        return Response(generate_latest(tally), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    @cache
-    def openapi() -> dict[str, Any]:
-        described = [*(route.documented() for route in routes), *app.routes]
-        summary = "Recommendations that are relevant and varied"
-        return get_openapi(title=app.title, version=app.version, summary=summary, routes=described)
-
-    app.openapi = openapi  # type: ignore[method-assign]
-    return Gate(app, routes, settings)
+def _middleware(settings: Settings, keys: Keys) -> list[Middleware]:
+    """Outermost first."""
+    routes = [route for router in API_ROUTERS for route in router.routes if isinstance(route, APIRoute)]
+    hosts = Middleware(KnownHosts, keys=keys, names=settings.host_names, exempt_paths=operations.PROBES)
+    return [
+        Middleware(EncodedPaths),
+        Middleware(RequestMetrics, routes=routes, access_log=settings.access_log),
+        Middleware(RequestIds),
+        *([hosts] if settings.checks_hosts else []),
+        Middleware(QueueLimit, places=settings.max_queue, exempt_paths=(*operations.PROBES, "/metrics")),
+        Middleware(BodyLimits),
+    ]

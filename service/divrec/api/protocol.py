@@ -1,55 +1,45 @@
-"""uvicorn's HTTP protocol, with a short cut for lists that are ready at once.
+"""Two corrections to uvicorn's HTTP protocol. They use its internals, so pyproject.toml caps its version."""
 
-A task, two events and the ASGI messages cost a quarter of a short list's time. On a kept-alive
-connection, a GET goes to the gate straight from the parser, and its reply leaves in one write.
-"""
+import json
 
-from asyncio import ensure_future
-
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
-
-from divrec.api.gate import STARTED, Gate
-from divrec.api.messages import Reply
+from httptools import HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _MAX_URL_BYTES = 65535
 
 
 class Protocol(HttpToolsProtocol):
-    def on_headers_complete(self) -> None:
-        gate, parser = self.app, self.parser
-        path, _, query = self.url.partition(b"?")
-        if (
-            isinstance(gate, Gate)
-            # Otherwise uvicorn has work to do: a reply to finish first, a slow reader, or a last request.
-            and self.cycle is not None
-            and self.cycle.response_complete
-            and not self.flow.write_paused
-            and parser.should_keep_alive()
-            and parser.get_http_version() == "1.1"
-            and parser.get_method() == b"GET"
-            and len(self.url) < _MAX_URL_BYTES
-            and self.url.isascii()
-            and b"#" not in self.url
-            and (route := gate.route_of(path))
-        ):
-            answer = gate.answer(route, "GET", path, query, dict(self.headers))
-            if isinstance(answer, Reply):
-                self._write(answer)
-                return self.on_response_complete()
-            self.scope[STARTED] = ensure_future(answer)  # type: ignore[literal-required]
-        return super().on_headers_complete()
+    def data_received(self, data: bytes) -> None:
+        """httptools drops the body of a request that offers an upgrade, as Java's client does with h2c
+        (https://github.com/Kludex/uvicorn/issues/2722). Such a request is parsed again without the offer."""
+        while True:
+            try:
+                return super().data_received(data)
+            except HttpParserUpgrade as upgrade:
+                start = b"%b %b HTTP/%b" % (
+                    self.parser.get_method(),
+                    self.url,
+                    self.parser.get_http_version().encode(),
+                )
+                headers = [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+                data = b"\r\n".join([start, *headers, b"", data[upgrade.args[0] :]])
+                self.parser = HttpRequestParser(self)
+
+    def _should_upgrade(self) -> bool:
+        """When this is true, uvicorn starts no request and calls the method below. CONNECT has no offer
+        to remove."""
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        raise  # the parser's exception, for data_received
 
     def send_400_response(self, msg: str) -> None:
         """As JSON, like every other error."""
         too_long = len(getattr(self, "url", b"")) > _MAX_URL_BYTES
         detail = f"the URL is longer than {_MAX_URL_BYTES:,} bytes" if too_long else "this is not valid HTTP"
-        self._write(Reply.of({"detail": detail}, 400, [(b"connection", b"close")]))
-        self.transport.close()
-
-    def _write(self, reply: Reply) -> None:
-        status, body, headers = reply
-        lines = b"\r\n".join(map(b": ".join, (*self.server_state.default_headers, *headers)))
-        parts = STATUS_LINE[status], len(body), lines, body
+        body = json.dumps({"detail": detail}).encode()
         self.transport.write(
-            b"%bcontent-type: application/json\r\ncontent-length: %d\r\n%b\r\n\r\n%b" % parts
+            b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
+            b"connection: close\r\n\r\n%b" % (len(body), body)
         )
+        self.transport.close()

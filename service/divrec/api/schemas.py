@@ -18,7 +18,6 @@ from typing_extensions import TypedDict
 from divrec.ranking.rungs import MAX_K
 from divrec.serving import cursor
 
-MAX_BODY_BYTES = 8 << 20
 MAX_ID_LENGTH = 256
 MAX_TITLE_LENGTH = 1000
 MAX_ITEM_CATEGORIES = 100
@@ -116,7 +115,7 @@ class Reason(Schema):
     text: str
     basis: Literal["together", "similar", "popular", "new", "given", "discovery"]
     because_of: list[str]
-    """Items of the history that support this one, strongest first. A user's need the admin key."""
+    """Items of the history that support this one, strongest first."""
     adds_category: str | None
     """A category that the list did not have before this item."""
 

@@ -9,26 +9,26 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from multiprocessing import get_context, parent_process
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from divrec.errors import DivrecError
 from divrec.monitoring import logs
+from divrec.monitoring.folder import FOLDER_VARIABLE, metrics_folder
 from divrec.settings import Settings
 from divrec.threads import single_threaded
 
 if TYPE_CHECKING:
-    from divrec.api.gate import Gate
+    from fastapi import FastAPI
 
+# From SIGTERM to the end of the process. Requests in flight get all but the last two.
 GRACE_SECONDS = 25
+EXIT_SECONDS = 1
 # Longer than load balancers keep an idle connection, so that they never reuse one that is closing.
 KEEP_ALIVE_SECONDS = 75
 # Kernels release the interpreter lock, and a busy background thread keeps it this long each time.
@@ -40,11 +40,12 @@ log = logging.getLogger(__name__)
 def run(settings: Settings, host: str, port: int, workers: int) -> None:
     """Serve until SIGTERM or SIGINT."""
     single_threaded()
-    # uvicorn repeats the signal once it has shut down, which must not skip the tidying here.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with _bind(settings, host, port) as listener, TemporaryDirectory(prefix="divrec-metrics-") as folder:
+    # uvicorn takes these signals while it serves, and repeats them once it has shut down.
+    signal.signal(signal.SIGTERM, _exit)
+    signal.signal(signal.SIGINT, _exit)
+    with _bind(settings, host, port) as listener, metrics_folder(settings.home):
         config = uvicorn.Config(
-            partial(_patient_worker if workers > 1 else _worker, settings, Path(folder)),
+            partial(_patient_worker if workers > 1 else _worker, settings),
             factory=True,
             workers=workers,
             http="divrec.api.protocol:Protocol",
@@ -57,7 +58,7 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_graceful_shutdown=GRACE_SECONDS - 2,
             timeout_worker_healthcheck=60,
         )
         if workers > 1:
@@ -66,11 +67,18 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
             config.load()
         address, port = listener.getsockname()[:2]
         log.info("listening on http://%s:%d", f"[{address}]" if ":" in address else address, port)
-        with suppress(KeyboardInterrupt):
-            if workers > 1:
-                Multiprocess(config, [listener]).run()
-            else:
-                uvicorn.Server(config).run([listener])
+        if workers > 1:
+            Multiprocess(config, [listener]).run()
+        else:
+            uvicorn.Server(config).run([listener])
+
+
+def _exit(*_: object) -> NoReturn:
+    """Tidy up and leave. Python would wait for ever for a thread that a frozen database holds."""
+    timer = threading.Timer(EXIT_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
+    sys.exit(0)
 
 
 def _bind(settings: Settings, host: str, port: int) -> socket.socket:
@@ -91,13 +99,13 @@ def _bind(settings: Settings, host: str, port: int) -> socket.socket:
         raise DivrecError(f"cannot listen on {host}:{port}: {error.strerror}") from error
 
 
-def _worker(settings: Settings, folder: Path) -> "Gate":
-    # Imported only now, after the thread limits, and never in a supervisor.
+def _worker(settings: Settings) -> "FastAPI":
+    # Imported only now, after the thread limits and the metrics' folder are set, and never in a supervisor.
     from divrec.api.app import create_app
     from divrec.storage.registry import Registry
 
     sys.setswitchinterval(SWITCH_SECONDS)
-    app = create_app(settings, Registry(settings), folder)
+    app = create_app(settings, Registry(settings))
     gc.freeze()
     return app
 
@@ -110,23 +118,23 @@ def _rehearse(settings: Settings) -> None:
 
 
 def _check(settings: Settings) -> None:
-    from divrec.live.follower import Follower
-    from divrec.storage.cache import open_cache
+    _stop_with_supervisor()
+    del os.environ[FOLDER_VARIABLE]  # this load is no worker's, so it stays out of the metrics
+    from divrec.serving.service import Service
     from divrec.storage.registry import Registry
 
     logging.disable()
-    open_cache(settings)
     with Registry(settings) as registry:
-        Follower(registry, settings.device)
+        Service(settings, registry)
 
 
-def _patient_worker(settings: Settings, folder: Path) -> "Gate":
+def _patient_worker(settings: Settings) -> "FastAPI":
     """A replacement that starts during an outage waits: by failing it would stop the healthy workers."""
     graceful = signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+    _stop_with_supervisor()
     while True:
         try:
-            app = _worker(settings, folder)
+            app = _worker(settings)
         except DivrecError as error:
             log.error("this worker cannot start yet: %s", error)
             time.sleep(1)
@@ -137,6 +145,10 @@ def _patient_worker(settings: Settings, folder: Path) -> "Gate":
 
 def _stop_with_supervisor() -> None:
     """An orphan would keep the port from the next server."""
-    if supervisor := parent_process():
-        supervisor.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+
+    def watch() -> None:
+        if supervisor := parent_process():
+            supervisor.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -7,7 +7,11 @@ import click
 @click.option(
     "--workers", type=click.IntRange(min=1), default=1, show_default=True, help="One for each core."
 )
-@click.option("--allow-no-keys", is_flag=True, help="Listen beyond this machine without DIVREC_API_KEY.")
+@click.option(
+    "--allow-no-keys",
+    is_flag=True,
+    help="Listen beyond this machine, and answer at any host name, without DIVREC_API_KEY.",
+)
 def serve(host: str, port: int, workers: int, allow_no_keys: bool) -> None:
     """Serve the active model over HTTP."""
     from divrec.api.server import run

@@ -1,63 +1,75 @@
-"""Every metric of the service. Names get the prefix divrec_, and counters the suffix _total."""
+"""Every metric of the service.
 
-import time
+Series with known labels are made here, so that they start at 0 and a request need not look them up.
+"""
 
-import numpy as np
+import math
 
-from divrec.monitoring.tally import Counter, Gauge, Histogram, Totals
+from prometheus_client import Counter, Gauge, Histogram
 
-OTHER_ROUTE = "other"
-ROUTES = (
-    "/recommend/{user_id}",
-    "/recommend",
-    "/similar/{item_id}",
-    "/rerank",
-    "/events",
-    "/items",
-    "/users/{user_id}",
-    OTHER_ROUTE,
-)
-STATUSES = (200, 400, 401, 403, 404, 405, 413, 415, 422, 500, 503)
-SOURCES = ("personal", "session", "popular")
 _SECONDS = (5e-5, 1e-4, 2e-4, 3e-4, 5e-4, 7.5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
-
-def _oldest(times: Totals) -> float:
-    return time.time() - float(times.min())
-
-
-REQUESTS = Counter("requests", "Requests answered.", route=ROUTES, status=[str(code) for code in STATUSES])
+REQUESTS = Counter("divrec_requests", "Requests answered.", ["route", "status"])
 REQUEST_SECONDS = Histogram(
-    "request_seconds", "From a request's headers to its reply.", _SECONDS, route=ROUTES
+    "divrec_request_seconds", "From a request's headers to its reply.", ["route"], buckets=_SECONDS
 )
-STAGE_SECONDS = Histogram(
-    "stage_seconds",
+SHED = Counter("divrec_shed_requests", "Requests refused because the worker had no room for them.")
+
+_stages = Histogram(
+    "divrec_stage_seconds",
     "Time in each stage of making a list.",
-    (1e-5, 2.5e-5, *_SECONDS),
-    stage=("history", "redis", "rank", "render"),
+    ["stage"],
+    buckets=(1e-5, 2.5e-5, *_SECONDS),
 )
-SHED = Counter("shed_requests", "Requests refused because the worker's queue was full.")()
+HISTORY_SECONDS, REDIS_SECONDS = _stages.labels("history"), _stages.labels("redis")
+RANK_SECONDS, RENDER_SECONDS = _stages.labels("rank"), _stages.labels("render")
 
-LISTS = Counter("lists", "Lists served; popular is the fallback for an unknown history.", source=SOURCES)
-SHORT_LISTS = Counter("short_lists", "Lists with fewer items than were asked for.")()
+_lists = Counter("divrec_lists", "Lists served; popular is the fallback for an unknown history.", ["source"])
+LISTS = {source: _lists.labels(source) for source in ("personal", "session", "popular")}
+SHORT_LISTS = Counter("divrec_short_lists", "Lists with fewer items than were asked for.")
 STALE_LISTS = Counter(
-    "stale_lists", "Lists made without the user's latest events, for lack of the database."
-)()
+    "divrec_stale_lists", "Lists made without the user's latest events, for lack of the database."
+)
 LIST_CATEGORIES = Histogram(
-    "list_categories", "Distinct categories in a list.", (1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 200, 500)
-)()
-GPU_FALLBACKS = Counter("gpu_fallbacks", "Searches too long for the GPU index, and made on the CPU.")()
+    "divrec_list_categories",
+    "Distinct categories in a list.",
+    buckets=(1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 200, 500),
+)
+GPU_FALLBACKS = Counter("divrec_gpu_fallbacks", "Searches too long for the GPU index, and made on the CPU.")
 
-CACHE_LOOKUPS = Counter("cache_lookups", "Reply cache lookups.", result=("hit", "miss"))
-CACHE_ERRORS = Counter("cache_errors", "Redis calls that failed.")()
-CACHE_BREAKER_OPEN = Gauge("cache_breaker_open", "1 while any worker does without Redis.")()
+_lookups = Counter("divrec_cache_lookups", "Reply cache lookups.", ["result"])
+CACHE_LOOKUPS = {result: _lookups.labels(result) for result in ("hit", "miss")}
+CACHE_ERRORS = Counter("divrec_cache_errors", "Redis calls that failed.")
+CACHE_BREAKER_OPEN = Gauge(
+    "divrec_cache_breaker_open", "1 while any worker does without Redis.", multiprocess_mode="livemax"
+)
 
-EVENTS = Counter("events", "Events received.", result=("stored", "duplicate"))
-EVENT_LAG = Gauge(
-    "event_lag_seconds", "How far the slowest worker may be behind events and catalogue changes.", _oldest
-)()
-DATABASE_UP = Gauge("database_up", "0 while any worker cannot reach the database.", np.min)()
+_events = Counter("divrec_events", "Events received.", ["result"])
+EVENTS_STORED, EVENTS_DUPLICATE = _events.labels("stored"), _events.labels("duplicate")
+DATABASE_UP = Gauge(
+    "divrec_database_up", "0 while any worker cannot reach the database.", multiprocess_mode="livemin"
+)
 
-MODEL_AGE = Gauge("model_age_seconds", "Age of the oldest model being served.", _oldest)()
-MODEL_LOADS = Counter("model_loads", "Attempts to load a model.", result=("loaded", "refused"))
-MODEL_REFUSED = Gauge("model_refused", "1 while any worker cannot load the active model.")()
+_loads = Counter("divrec_model_loads", "Attempts to load a model.", ["result"])
+MODELS_LOADED, MODELS_REFUSED = _loads.labels("loaded"), _loads.labels("refused")
+MODEL_REFUSED = Gauge(
+    "divrec_model_refused", "1 while any worker cannot load the active model.", multiprocess_mode="livemax"
+)
+MODEL_WORKERS = Gauge(
+    "divrec_model_workers", "Workers by model version.", ["version"], multiprocess_mode="livesum"
+)
+
+# These two hold a time, and a scrape reports its age, which then grows even while a worker is stuck.
+CAUGHT_UP_AT = Gauge(
+    "divrec_event_lag_seconds",
+    "How far the slowest worker may be behind events and catalogue changes.",
+    multiprocess_mode="livemin",
+)
+MODEL_CREATED_AT = Gauge(
+    "divrec_model_age_seconds", "Age of the oldest model being served.", multiprocess_mode="livemin"
+)
+
+# A worker that is still starting must not lower the minimum.
+DATABASE_UP.set(1)
+CAUGHT_UP_AT.set(math.inf)
+MODEL_CREATED_AT.set(math.inf)

@@ -3,24 +3,25 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Coroutine
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
+from cachetools import TTLCache
 from redis import asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import MaxConnectionsError
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 from divrec.errors import DivrecError
-from divrec.lru import Lru
 from divrec.monitoring import metrics
 from divrec.settings import Settings
 
 REDIS_TIMEOUT_SECONDS = 0.25
 PROBE_SECONDS = 0.5
-_ENTRY_BYTES = 400
+_ENTRY_BYTES = 500
 # Two releases share a Redis during an upgrade.
 _RELEASE = version("divrec").encode()
 _FAILURES = (redis.RedisError, OSError)
@@ -29,18 +30,21 @@ log = logging.getLogger(__name__)
 
 
 class MemoryCache:
-    def __init__(self, settings: Settings) -> None:
-        self._seconds = settings.cache_seconds
-        self._entries: Lru[bytes, tuple[bytes, float]] = Lru(settings.cache_megabytes << 20)
+    """Keys are hashed, so that a long one takes no more room than a short one."""
 
-    def get(self, key: bytes) -> bytes | None:
-        entry = self._entries.get(key)
-        return entry[0] if entry and time.monotonic() < entry[1] else None
+    def __init__(self, settings: Settings) -> None:
+        self._entries: TTLCache[bytes, bytes] = TTLCache(
+            maxsize=settings.cache_megabytes << 20,
+            ttl=settings.cache_seconds,
+            getsizeof=lambda value: len(value) + _ENTRY_BYTES,
+        )
+
+    async def get(self, key: bytes) -> bytes | None:
+        return self._entries.get(xxh3_128_digest(key))
 
     def put(self, key: bytes, value: bytes) -> None:
-        self._entries.put(
-            key, (value, time.monotonic() + self._seconds), len(key) + len(value) + _ENTRY_BYTES
-        )
+        with suppress(ValueError):  # it is larger than the whole cache
+            self._entries[xxh3_128_digest(key)] = value
 
 
 class RedisCache:
@@ -50,18 +54,15 @@ class RedisCache:
         self._seconds = settings.cache_seconds
         self._tasks: set[asyncio.Task[object]] = set()
         self._breaker_open = False
-        try:
-            self._redis = redis.Redis.from_url(
-                settings.cache,
-                socket_timeout=REDIS_TIMEOUT_SECONDS,
-                socket_connect_timeout=REDIS_TIMEOUT_SECONDS,
-                retry=Retry(NoBackoff(), 0),
-            )
-        except ValueError:
-            raise DivrecError("DIVREC_CACHE: should be like redis://:PASSWORD@HOST:6379/0") from None
+        self._redis = _client(settings.cache)
 
-    def get(self, key: bytes) -> Awaitable[bytes | None] | None:
-        return None if self._breaker_open else self._fetch(key)
+    async def get(self, key: bytes) -> bytes | None:
+        if self._breaker_open:
+            return None
+        started = time.perf_counter()
+        value: bytes | None = await self._call("GET", _name(key))
+        metrics.REDIS_SECONDS.observe(time.perf_counter() - started)
+        return value
 
     def put(self, key: bytes, value: bytes) -> None:
         if not self._breaker_open:
@@ -72,19 +73,13 @@ class RedisCache:
             task.cancel()
         await self._redis.aclose()
 
-    async def _fetch(self, key: bytes) -> bytes | None:
-        started = time.perf_counter()
-        value: bytes | None = await self._call("GET", _name(key))
-        metrics.STAGE_SECONDS("redis").observe(time.perf_counter() - started)
-        return value
-
     async def _call(self, *command: bytes | str | int) -> Any:
         try:
             return await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]
         except MaxConnectionsError:  # this worker is busy, which says nothing of Redis
             return None
         except _FAILURES as error:
-            metrics.CACHE_ERRORS.add()
+            metrics.CACHE_ERRORS.inc()
             if not self._breaker_open:
                 log.warning("doing without Redis: %s", error)
                 self._set_breaker(True)
@@ -111,6 +106,25 @@ def open_cache(settings: Settings) -> MemoryCache | RedisCache | None:
     if settings.cache == "off":
         return None
     return MemoryCache(settings) if settings.cache == "memory" else RedisCache(settings)
+
+
+def _client(url: str) -> redis.Redis:
+    try:
+        client = redis.Redis.from_url(
+            url,
+            socket_timeout=REDIS_TIMEOUT_SECONDS,
+            socket_connect_timeout=REDIS_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+        )
+        # The URL's options are first used here. It does not connect, so Redis may still be down.
+        connection = client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+    except ValueError:
+        raise DivrecError("DIVREC_CACHE: should be like redis://:PASSWORD@HOST:6379/0") from None
+    except (TypeError, redis.RedisError) as error:
+        raise DivrecError(f"DIVREC_CACHE: the URL has an unknown or wrong option ({error})") from None
+    if connection.encoder.decode_responses:
+        raise DivrecError("DIVREC_CACHE: leave out decode_responses, as cached lists are not text")
+    return client
 
 
 def _name(key: bytes) -> str:

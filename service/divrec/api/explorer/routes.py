@@ -12,15 +12,12 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 
-from divrec.api.access import Keys, Need
+from divrec.api.auth import Access, needs
 from divrec.api.explorer import search
-from divrec.api.messages import RequestError
+from divrec.api.routing import CheckedRoute, CurrentService
 from divrec.api.schemas import MAX_ID_LENGTH, Id
 from divrec.catalogue.items import Catalogue
-from divrec.live.follower import Follower
-from divrec.live.view import Visitor
-from divrec.live.visitors import Visitors
-from divrec.settings import Settings
+from divrec.live.updater import Updater
 from divrec.storage.journal import user_key
 
 STATIC = Path(__file__).with_name("static")
@@ -41,88 +38,94 @@ Words = Annotated[str, Query(max_length=MAX_ID_LENGTH)]
 Result = TypeVar("Result")
 
 
-def explorer(follower: Follower, visitors: Visitors, settings: Settings) -> APIRouter:
-    router, keys = APIRouter(include_in_schema=False), Keys(settings)
-    files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
-    # One thread, however many people search, so that lists keep most of the worker.
-    thread = ThreadPoolExecutor(1, "explorer")
+async def _no_store(response: Response) -> None:
+    response.headers["Cache-Control"] = "no-store"
 
-    async def aside(work: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(thread, work)
 
-    def admit(need: Need, request: Request, response: Response) -> bool:
-        response.headers["Cache-Control"] = "no-store"
-        try:
-            return keys.admit(need, dict(request.scope["headers"]))
-        except RequestError as error:
-            headers = {name.decode(): value.decode() for name, value in error.headers}
-            raise HTTPException(error.status, str(error), headers) from None
+# The page needs no key, since it is where one is entered.
+files = APIRouter(include_in_schema=False)
+router = APIRouter(
+    prefix="/explorer", route_class=CheckedRoute, dependencies=[Depends(_no_store)], include_in_schema=False
+)
+# One thread, however many people search, so that lists keep most of the worker.
+_thread = ThreadPoolExecutor(1, "explorer")
 
-    async def reader(request: Request, response: Response) -> bool:
-        return admit(Need.READ, request, response)
 
-    async def admin(request: Request, response: Response) -> None:
-        if not admit(Need.ADMIN, request, response):
-            raise HTTPException(403, "without DIVREC_ADMIN_KEY, open this page at localhost or an IP address")
+@files.get("/")
+async def page() -> FileResponse:
+    return await file("index.html")
 
-    def undeleted(user_ids: Iterable[str], limit: int) -> list[str]:
-        view, deleted = follower.view, follower.users.deleted
-        kept = (id_ for id_ in user_ids if view.user_row(id_, deleted.get(user_key(id_), 0)) is not None)
-        return list(islice(kept, limit))
 
-    @router.get("/")
-    async def page() -> FileResponse:
-        return await file("index.html")
+@files.get("/explorer/static/{name}")
+async def file(name: str) -> FileResponse:
+    path = next((path for path in STATIC.iterdir() if path.name == name), None)
+    if path is None or path.suffix not in MEDIA_TYPES:
+        raise HTTPException(404)
+    return FileResponse(path, headers=FILE_HEADERS, media_type=MEDIA_TYPES[path.suffix])
 
-    @router.get("/explorer/static/{name}")
-    async def file(name: str) -> FileResponse:
-        if not (path := files.get(name)):
-            raise HTTPException(404)
-        return FileResponse(path, headers=FILE_HEADERS, media_type=MEDIA_TYPES[path.suffix])
 
-    @router.get("/explorer/model")
-    async def model(is_admin: Annotated[bool, Depends(reader)]) -> dict[str, Any]:
-        manifest = follower.view.manifest
-        return {
-            "is_admin": is_admin,
-            "version": manifest.version,
-            "created_at": manifest.created_at,
-            "data": {name: manifest.data.get(name) for name in SUMMARY},
-            "measured_users": manifest.metrics.get("users", 0),
-            "results": [{name: row[name] for name in FIGURES} for row in manifest.metrics.get("results", [])],
-        }
+@router.get("/model")
+@needs(Access.READ)
+async def model(request: Request, service: CurrentService) -> dict[str, Any]:
+    manifest = service.updater.snapshot.manifest
+    return {
+        "is_admin": request.app.state.keys.is_admin(request.scope),
+        "version": manifest.version,
+        "created_at": manifest.created_at,
+        "data": {name: manifest.data.get(name) for name in SUMMARY},
+        "measured_users": manifest.metrics.get("users", 0),
+        "results": [{name: row[name] for name in FIGURES} for row in manifest.metrics.get("results", [])],
+    }
 
-    @router.get("/explorer/categories", dependencies=[Depends(reader)])
-    async def categories(q: Words = "") -> list[str]:
-        found = search.names(follower.view.catalogue.model.categories, q)
-        return await aside(lambda: list(islice(found, CATEGORY_MATCHES)))
 
-    @router.get("/explorer/items", dependencies=[Depends(reader)])
-    async def items(q: Words = "") -> list[dict[str, Any]]:
-        catalogue = follower.view.catalogue
-        return await aside(lambda: _described(catalogue, search.item_rows(catalogue, q, MATCHES)))
+@router.get("/categories")
+@needs(Access.READ)
+async def categories(service: CurrentService, q: Words = "") -> list[str]:
+    found = search.names(service.updater.snapshot.catalogue.model.categories, q)
+    return await _in_thread(lambda: list(islice(found, CATEGORY_MATCHES)))
 
-    @router.get("/explorer/users", dependencies=[Depends(admin)])
-    async def users(q: Words = "") -> list[str]:
-        return await aside(lambda: undeleted(search.names(follower.view.catalogue.model.users, q), MATCHES))
 
-    @router.get("/explorer/random-user", dependencies=[Depends(admin)])
-    async def random_user() -> str:
-        model = follower.view.catalogue.model
-        rows = random.sample(range(len(model.users)), min(len(model.users), RANDOM_TRIES))
-        rows.sort(key=lambda row: not len(model.likes.at(row)))
-        if not (found := undeleted((model.users[row] for row in rows), 1)):
-            raise HTTPException(404, "found only deleted users")
-        return found[0]
+@router.get("/items")
+@needs(Access.READ)
+async def items(service: CurrentService, q: Words = "") -> list[dict[str, Any]]:
+    catalogue = service.updater.snapshot.catalogue
+    return await _in_thread(lambda: _described(catalogue, search.item_rows(catalogue, q, MATCHES)))
 
-    @router.get("/explorer/history", dependencies=[Depends(admin)])
-    async def history(user_id: Annotated[Id, Query()]) -> dict[str, Any]:
-        view = follower.view
-        visitor = visitors.find(view, user_id)
-        profile = (visitor if isinstance(visitor, Visitor) else await visitor).profile
-        return await aside(lambda: _history(view.catalogue, profile.seen[: len(profile.likes)].tolist()))
 
-    return router
+@router.get("/users")
+@needs(Access.ADMIN)
+async def users(service: CurrentService, q: Words = "") -> list[str]:
+    found = search.names(service.updater.snapshot.catalogue.model.users, q)
+    return await _in_thread(lambda: _undeleted(service.updater, found, MATCHES))
+
+
+@router.get("/random-user")
+@needs(Access.ADMIN)
+async def random_user(service: CurrentService) -> str:
+    model = service.updater.snapshot.catalogue.model
+    rows = random.sample(range(len(model.users)), min(len(model.users), RANDOM_TRIES))
+    rows.sort(key=lambda row: not len(model.likes.at(row)))
+    if not (found := _undeleted(service.updater, (model.users[row] for row in rows), 1)):
+        raise HTTPException(404, "found only deleted users")
+    return found[0]
+
+
+@router.get("/history")
+@needs(Access.ADMIN)
+async def history(service: CurrentService, user_id: Annotated[Id, Query()]) -> dict[str, Any]:
+    snapshot = service.updater.snapshot
+    visitor = await service.histories.visitor(snapshot, user_id)
+    return await _in_thread(lambda: _history(snapshot.catalogue, visitor.liked_rows.tolist()))
+
+
+async def _in_thread(work: Callable[[], Result]) -> Result:
+    return await asyncio.wrap_future(_thread.submit(work))
+
+
+def _undeleted(updater: Updater, user_ids: Iterable[str], limit: int) -> list[str]:
+    snapshot, deleted = updater.snapshot, updater.users.deleted
+    kept = (id_ for id_ in user_ids if snapshot.user_row(id_, deleted.get(user_key(id_), 0)) is not None)
+    return list(islice(kept, limit))
 
 
 def _history(catalogue: Catalogue, rows: list[int]) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import orjson
 
 from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
-from divrec.live.view import View
+from divrec.live.snapshot import Snapshot
 from divrec.recommender import Ranked
-from divrec.serving.writer import rounded
+from divrec.serving.writer import Writer, rounded
 
 COLUMNS = ("user_id", "rank", "item_id", "score", "source")
 # Text that a spreadsheet would run, also behind apostrophes, so that taking one off always undoes the guard.
@@ -27,7 +27,7 @@ class UserList(NamedTuple):
 
 
 class Format(NamedTuple):
-    write: Callable[[View, Sequence[UserList], Path], None]
+    write: Callable[[Snapshot, Sequence[UserList], Path], None]
     """One part of the file."""
     join: Callable[[Iterable[Path], Path], None]
 
@@ -88,28 +88,34 @@ def _ids_in_text(path: Path) -> list[str]:
     return [row[0] for row in cells]
 
 
-def _write_json_lines(view: View, lists: Sequence[UserList], path: Path) -> None:
+def _write_json_lines(snapshot: Snapshot, lists: Sequence[UserList], path: Path) -> None:
     line = b'{"user_id":%b,"model_version":"%b","source":"%b","items":[%b]}\n'
     with path.open("wb") as file:
         for user_id, source, ranked in lists:
             file.write(
-                line % (orjson.dumps(user_id), view.version, source.encode(), view.writer.write(ranked)[0])
+                line
+                % (
+                    orjson.dumps(user_id),
+                    snapshot.manifest.version.encode(),
+                    source.encode(),
+                    snapshot.per_catalogue(Writer).write(ranked)[0],
+                )
             )
 
 
-def _write_csv(view: View, lists: Sequence[UserList], path: Path) -> None:
+def _write_csv(snapshot: Snapshot, lists: Sequence[UserList], path: Path) -> None:
     def guarded(text: str) -> str:
         return f"'{text}" if _FORMULA.match(text) else text
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(zip(*_columns(view.catalogue, lists, guarded), strict=True))
+        csv.writer(file).writerows(zip(*_columns(snapshot.catalogue, lists, guarded), strict=True))
 
 
-def _write_parquet(view: View, lists: Sequence[UserList], path: Path) -> None:
+def _write_parquet(snapshot: Snapshot, lists: Sequence[UserList], path: Path) -> None:
     import polars as pl
 
     kinds = pl.String, pl.Int32, pl.String, pl.Float64, pl.String
-    columns = _columns(view.catalogue, lists, str)
+    columns = _columns(snapshot.catalogue, lists, str)
     pl.DataFrame(map(pl.Series, COLUMNS, columns, kinds)).write_ipc(path, compression="lz4")
 
 

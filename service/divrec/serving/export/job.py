@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from divrec.errors import DivrecError
 from divrec.live.changes import ItemChanges
-from divrec.live.view import View
+from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS
 from divrec.ranking.gpu import GpuIndex
 from divrec.ranking.index import open_index
 from divrec.recommender import Query
 from divrec.serving.export.files import UserList, format_of
+from divrec.serving.visitor import visitor_of
 from divrec.settings import Settings
 from divrec.storage.journal import Journal, user_key
 from divrec.storage.registry import Registry
@@ -29,9 +30,16 @@ PARTS_FOR_PROCESSES = 6
 GPU_THREADS = 64
 
 
+class User(NamedTuple):
+    user_id: str
+    row: int | None
+    """In the model."""
+    has_events: bool
+    """Since the model was trained."""
+
+
 class Part(NamedTuple):
-    users: Sequence[tuple[str, int | None, bool]]
-    """Id, row in the model, and whether there are events since."""
+    users: Sequence[User]
     query: Query
     path: Path
 
@@ -51,39 +59,36 @@ class Exporter:
         if items is None:
             (items := ItemChanges()).refresh(self.journal)
         model, manifest = registry.load(version)
-        self.items, self.view = items, View.of(model, manifest, open_index(model, device), items)
+        self.items, self.snapshot = items, Snapshot.of(model, manifest, open_index(model, device), items)
 
-    def users(self, wanted: Sequence[str] | None) -> list[tuple[str, int | None, bool]]:
+    def users(self, wanted: Sequence[str] | None) -> list[User]:
         """By default, everyone in the model who has not been deleted, then everyone first seen since."""
-        view, trained = self.view, self.view.catalogue.model.users
+        snapshot, trained = self.snapshot, self.snapshot.catalogue.model.users
         deleted, active = (
             self.journal.deletions(),
-            set(self.journal.active_users(view.manifest.events_through)),
+            set(self.journal.active_users(snapshot.manifest.events_through)),
         )
 
-        def find(user_id: str) -> tuple[str, int | None, bool]:
-            return user_id, view.user_row(user_id, deleted.get(user_key(user_id), 0)), user_id in active
+        def find(user_id: str) -> User:
+            row = snapshot.user_row(user_id, deleted.get(user_key(user_id), 0))
+            return User(user_id, row, has_events=user_id in active)
 
         if wanted is not None:
             # Spaces around an id are a slip, unless a user really has them.
             wanted = [id_ if id_ in active or trained.row(id_) is not None else id_.strip() for id_ in wanted]
             return list(map(find, dict.fromkeys(wanted)))
         everyone = map(find, dict.fromkeys([*map(trained.__getitem__, range(len(trained))), *sorted(active)]))
-        return [
-            (user_id, row, has_events)
-            for user_id, row, has_events in everyone
-            if row is not None or has_events
-        ]
+        return [user for user in everyone if user.row is not None or user.has_events]
 
     def write(self, part: Part) -> int:
         """Returns how many of the lists are the popular one."""
-        view, lists = self.view, []
+        snapshot, lists = self.snapshot, []
         for user_id, user_row, has_events in part.users:
-            history = self.journal.history(user_id, view.manifest.events_through) if has_events else ()
-            profile = view.recommender.profile(user_row, view.catalogue.rows(history) if history else NO_ROWS)
-            source = "popular" if profile.scoring == "popularity" else "personal"
-            lists.append(UserList(user_id, source, view.recommender.recommend(profile, part.query)))
-        format_of(part.path).write(view, lists, part.path)
+            history = self.journal.history(user_id, snapshot.manifest.events_through) if has_events else ()
+            visitor = visitor_of(snapshot, user_row, snapshot.catalogue.rows(history) if history else NO_ROWS)
+            ranked = snapshot.recommender.recommend(visitor.profile, part.query)
+            lists.append(UserList(user_id, "personal" if visitor.has_history else "popular", ranked))
+        format_of(part.path).write(snapshot, lists, part.path)
         return sum(entry.source == "popular" for entry in lists)
 
 
@@ -117,7 +122,7 @@ def export(
         finally:
             executor.shutdown(cancel_futures=True)
         (scratch / "whole").replace(output)
-    return Exported(exporter.view.manifest.version, len(users), unknown)
+    return Exported(exporter.snapshot.manifest.version, len(users), unknown)
 
 
 @contextmanager
@@ -131,11 +136,11 @@ def _scratch(output: Path) -> Iterator[Path]:
 
 def _workers(settings: Settings, exporter: Exporter, parts: int) -> tuple[Executor, Callable[[Part], int]]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if isinstance(exporter.view.recommender.index, GpuIndex):
+    if isinstance(exporter.snapshot.recommender.index, GpuIndex):
         return ThreadPoolExecutor(GPU_THREADS), exporter.write
     if cores == 1 or parts < PARTS_FOR_PROCESSES:
         return ThreadPoolExecutor(cores), exporter.write
-    shared = settings, exporter.view.manifest.version, exporter.items
+    shared = settings, exporter.snapshot.manifest.version, exporter.items
     return ProcessPoolExecutor(min(cores, parts), get_context("spawn"), _start, shared), _write
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 
 from divrec.errors import DivrecError, UnavailableError
 from divrec.live.changes import ItemChanges, UserChanges
-from divrec.live.view import View
+from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
-from divrec.monitoring.tally import note_version
 from divrec.ranking.index import open_index
 from divrec.storage.journal import Journal
 from divrec.storage.registry import Registry
@@ -24,13 +23,18 @@ SILENCE_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
-class Follower:
-    """Ready once it is built. A damaged active model gives way to the one that was active before it."""
+class Updater:
+    """Ready once it is built. A damaged active model gives way to the one that was active before it.
 
-    view: View
+    `warm` gets each new model, and each rebuilt catalogue, before any request does.
+    """
 
-    def __init__(self, registry: Registry, device: str) -> None:
-        self._registry, self._device = registry, device
+    snapshot: Snapshot
+    """The current one."""
+
+    def __init__(self, registry: Registry, device: str, warm: Callable[[Snapshot], None]) -> None:
+        self._registry, self._device, self._warm = registry, device, warm
+        self._version: str | None = None
         self.journal = Journal(registry.database)
         self.users, self._items = UserChanges(self.journal), ItemChanges()
         self._swapping, self._stopped = threading.Lock(), threading.Event()
@@ -61,10 +65,18 @@ class Follower:
 
     def refresh_items(self) -> None:
         with self._swapping:
-            was_current = self._items.revision == self.view.revision
+            snapshot, was_current = self.snapshot, self._items.revision == self.snapshot.revision
             stock = self._items.refresh(self.journal)
-            if self._items.revision != self.view.revision:
-                self.view = self.view.with_items(self._items, stock if was_current else None)
+            if was_current and stock and (snapshot.catalogue.find(list(stock)) >= 0).all():
+                self.snapshot = snapshot.with_stock(stock, self._items.revision)
+            else:
+                self.snapshot = self._with_current_items(snapshot)
+
+    def _with_current_items(self, snapshot: Snapshot) -> Snapshot:
+        if snapshot.revision != self._items.revision:
+            snapshot = snapshot.with_items(self._items)
+            self._warm(snapshot)
+        return snapshot
 
     def _repeat(self, poll: Callable[[], None], seconds: float) -> None:
         while not self._stopped.wait(seconds):
@@ -73,7 +85,7 @@ class Follower:
             except UnavailableError:
                 pass  # the poll of users reports it
             except Exception:
-                log.exception("following the database failed")
+                log.exception("polling the database failed")
                 self._stopped.wait(SILENCE_SECONDS)
 
     def _poll_users(self) -> None:
@@ -90,7 +102,7 @@ class Follower:
             if not was_reachable:
                 log.info("the database is back")
         metrics.DATABASE_UP.set(self._reachable)
-        metrics.EVENT_LAG.set(min(self._users_at, self._items_at))
+        metrics.CAUGHT_UP_AT.set(min(self._users_at, self._items_at))
 
     def _poll_items(self) -> None:
         started = time.time()
@@ -99,7 +111,7 @@ class Follower:
 
     def _poll_model(self) -> None:
         active = next(iter(self._registry.lineage()), None)
-        if active is None or active == self.view.manifest.version:
+        if active is None or active == self._version:
             self._refused = None
         elif active != self._refused or time.monotonic() >= self._retry_at:
             try:
@@ -122,22 +134,25 @@ class Follower:
 
     def _load(self, version: str) -> None:
         model, manifest = self._registry.load(version)
-        index = open_index(model, self._device, metrics.GPU_FALLBACKS.add)
+        index = open_index(model, self._device, metrics.GPU_FALLBACKS.inc)
         with self._swapping:
             items = ItemChanges(dict(self._items.by_id), self._items.revision)
-        view = View.of(model, manifest, index, items)
-        view.warm()
+        snapshot = Snapshot.of(model, manifest, index, items)
+        self._warm(snapshot)
         with self._swapping:
-            self.view = view if view.revision == self._items.revision else view.with_items(self._items)
-        note_version(version)
-        metrics.MODEL_AGE.set(manifest.created_at.timestamp())
-        metrics.MODEL_LOADS("loaded").add()
+            self.snapshot = self._with_current_items(snapshot)
+        if self._version:
+            metrics.MODEL_WORKERS.labels(self._version).set(0)
+        self._version = version
+        metrics.MODEL_WORKERS.labels(version).set(1)
+        metrics.MODEL_CREATED_AT.set(manifest.created_at.timestamp())
+        metrics.MODELS_LOADED.inc()
         log.info("serving model %s", version)
 
     def _refuse(self, version: str, error: Exception) -> None:
         doubled = min(2 * self._retry_seconds, MAX_RETRY_SECONDS)
         self._retry_seconds = doubled if version == self._refused else 1
         self._refused, self._retry_at = version, time.monotonic() + self._retry_seconds
-        metrics.MODEL_LOADS("refused").add()
+        metrics.MODELS_REFUSED.inc()
         metrics.MODEL_REFUSED.set(True)
-        log.error("model %s is refused, and %s keeps serving: %s", version, self.view.manifest.version, error)
+        log.error("model %s is refused, and %s keeps serving: %s", version, self._version, error)

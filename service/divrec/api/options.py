@@ -1,0 +1,73 @@
+"""Reading a list request. GET routes do it here, because typed parameters cost as much as a short list."""
+
+import json
+from functools import lru_cache
+from typing import get_origin
+from urllib.parse import parse_qs
+
+from fastapi import Request
+from pydantic import TypeAdapter, ValidationError
+
+from divrec.api.errors import explained
+from divrec.api.schemas import Id, ListOptions
+from divrec.errors import DivrecError
+from divrec.ranking.rungs import MAX_K
+from divrec.recommender import Query
+from divrec.serving import cursor
+from divrec.serving.pages import PageRequest
+
+_REPEATABLE = {
+    name for name, field in ListOptions.model_fields.items() if get_origin(field.annotation) is list
+}
+_SHORT_QUERY_BYTES = 200
+_ID = TypeAdapter(Id)
+
+
+def page_request(options: ListOptions) -> PageRequest:
+    tags = cursor.decode(options.cursor) if options.cursor else b""
+    room = MAX_K - len(tags) // cursor.TAG_BYTES
+    query = Query(
+        k=min(options.k, room),
+        diversity=options.diversity,
+        category=options.category,
+        exclude_category=options.exclude_category,
+        exclude=options.exclude,
+        max_per_category=options.max_per_category and min(options.max_per_category, MAX_K),
+        include_seen=options.include_seen,
+    )
+    key = json.dumps([*query, options.details, options.cursor]).encode()
+    return PageRequest(
+        query=query, details=options.details, served_tags=tags, is_last=query.k == room, key=key
+    )
+
+
+def read_id(request: Request, name: str) -> str:
+    try:
+        return _ID.validate_python(request.path_params[name])
+    except ValidationError as error:
+        raise DivrecError(explained(error.errors()[0], name)) from None
+
+
+def read_options(request: Request) -> PageRequest:
+    """Callers repeat a few short query strings, so those are parsed once."""
+    query_string = request.scope["query_string"]
+    return _parse_cached(query_string) if len(query_string) < _SHORT_QUERY_BYTES else _parse(query_string)
+
+
+def _parse(query_string: bytes) -> PageRequest:
+    try:
+        given = parse_qs(query_string.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise DivrecError("the query string is not UTF-8") from None
+    for name, values in given.items():
+        if len(values) > 1 and name not in _REPEATABLE:
+            raise DivrecError(f"{name[:100]}: given more than once")
+    options = {name: values if name in _REPEATABLE else values[0] for name, values in given.items()}
+    try:
+        return page_request(ListOptions.model_validate(options))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DivrecError(explained(first, *first["loc"])) from None
+
+
+_parse_cached = lru_cache(1024)(_parse)

@@ -1,0 +1,97 @@
+"""Each kind of list, by the same steps: find the visitor, look in the cache, rank and render a page."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+import orjson
+
+from divrec.errors import DivrecError
+from divrec.live.snapshot import Snapshot
+from divrec.monitoring import metrics
+from divrec.serving.pages import Page, PageRequest, ranked_page, reranked_page
+from divrec.serving.service import Service
+from divrec.serving.visitor import Visitor, item_visitor, visitor_of
+
+# Work on more items than this, one by one in Python, leaves the event loop.
+MANY_ITEMS = 300
+
+CacheResult = Literal["hit", "miss", "off"]
+Result = TypeVar("Result")
+
+
+class UnknownItemError(DivrecError):
+    """The item that a request is about is not in the catalogue."""
+
+
+class ListReply(NamedTuple):
+    json: bytes
+    cache_result: CacheResult
+
+
+async def for_user(service: Service, user_id: str, request: PageRequest) -> ListReply:
+    snapshot = service.updater.snapshot
+    visitor = await service.histories.visitor(snapshot, user_id)
+    return await _ranked_list(service, snapshot, visitor, request, user_id=user_id)
+
+
+async def for_session(service: Service, history: Sequence[str], request: PageRequest) -> ListReply:
+    snapshot = service.updater.snapshot
+    visitor = await _run(lambda: visitor_of(snapshot, newer=snapshot.catalogue.rows(history)), len(history))
+    return await _ranked_list(service, snapshot, visitor, request)
+
+
+async def similar_to(service: Service, item_id: str, request: PageRequest) -> ListReply:
+    snapshot = service.updater.snapshot
+    if (row := snapshot.catalogue.row(item_id)) is None:
+        raise UnknownItemError(f"unknown item {item_id!r}")
+    if request.query.include_seen:  # the item itself never comes back
+        request = request._replace(query=request.query._replace(include_seen=False))
+    return await _ranked_list(service, snapshot, item_visitor(snapshot, row), request)
+
+
+async def reranked(
+    service: Service, user_id: str | None, candidates: Mapping[str, float | None], request: PageRequest
+) -> ListReply:
+    snapshot = service.updater.snapshot
+    visitor = visitor_of(snapshot) if user_id is None else await service.histories.visitor(snapshot, user_id)
+    page = await _run(lambda: reranked_page(snapshot, visitor, request, candidates), len(candidates))
+    source = "personal" if visitor.has_history else "session"
+    return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), "off")
+
+
+async def _ranked_list(
+    service: Service, snapshot: Snapshot, visitor: Visitor, request: PageRequest, user_id: str | None = None
+) -> ListReply:
+    item_count = max(len(request.query.exclude), request.query.k if request.details else 0)
+    result: CacheResult
+    if service.cache is None:
+        page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "off"
+    else:
+        key = b"%b %d %b %b" % (
+            snapshot.manifest.version.encode(),
+            snapshot.revision,
+            request.key,
+            visitor.key,
+        )
+        if cached := await service.cache.get(key):
+            page, result = Page.from_bytes(cached), "hit"
+        else:
+            page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "miss"
+            service.cache.put(key, page.to_bytes())
+        metrics.CACHE_LOOKUPS[result].inc()
+    source = "popular" if not visitor.has_history else "personal" if user_id else "session"
+    return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), result)
+
+
+async def _run(work: Callable[[], Result], item_count: int) -> Result:
+    return await asyncio.to_thread(work) if item_count > MANY_ITEMS else work()
+
+
+def _reply_json(snapshot: Snapshot, page: Page, *, user_id: str | None, source: str) -> bytes:
+    metrics.LISTS[source].inc()
+    metrics.LIST_CATEGORIES.observe(page.category_count)
+    if page.is_short:
+        metrics.SHORT_LISTS.inc()
+    head = orjson.dumps({"user_id": user_id, "model_version": snapshot.manifest.version, "source": source})
+    return b"%b,%b}" % (head[:-1], page.json)

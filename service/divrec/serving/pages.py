@@ -1,0 +1,130 @@
+"""Ranking a page of a list, and rendering it as JSON."""
+
+from collections.abc import Iterable, Mapping
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import orjson
+
+from divrec.live.snapshot import Snapshot
+from divrec.model.arrays import NO_ROWS, Rows
+from divrec.monitoring import metrics
+from divrec.recommender import Query
+from divrec.serving import cursor
+from divrec.serving.reasons import details
+from divrec.serving.rerank import rerank, score_spread
+from divrec.serving.visitor import Visitor, visitor_of
+from divrec.serving.writer import Writer, rounded
+
+
+class PageRequest(NamedTuple):
+    """A request's list options, ready for use."""
+
+    query: Query
+    details: bool
+    served_tags: bytes
+    """The items of earlier pages, from the cursor."""
+    is_last: bool
+    """The page reaches the longest list."""
+    key: bytes
+    """Equal only for equal options."""
+
+
+class Page(NamedTuple):
+    """It names no user, so that visitors with the same history share it in the cache."""
+
+    json: bytes
+    """The reply's members `items` and `next_cursor`."""
+    is_short: bool
+    category_count: int
+
+    def to_bytes(self) -> bytes:
+        return b"%c%b%b" % (self.is_short, self.category_count.to_bytes(4), self.json)
+
+    @classmethod
+    def from_bytes(cls, cached: bytes) -> "Page":
+        return cls(json=cached[5:], is_short=bool(cached[0]), category_count=int.from_bytes(cached[1:5]))
+
+
+def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> Page:
+    started, query, served = perf_counter(), request.query, NO_ROWS
+    catalogue, tags = snapshot.catalogue, snapshot.per_catalogue(cursor.Tags)
+    if request.served_tags:
+        served, twins = tags.rows(request.served_tags)
+        query = query._replace(exclude=[*query.exclude, *map(catalogue.item_id, twins)])
+    ranked = snapshot.recommender.recommend(visitor.profile, query, served)
+    ranked_at, rows = perf_counter(), ranked.rows
+
+    items, category_count = snapshot.per_catalogue(Writer).write(ranked)
+    if request.details:
+        items = _items_json(
+            snapshot,
+            rows,
+            item_ids=list(map(catalogue.item_id, rows.tolist())),
+            scores=rounded(ranked.scores).tolist(),
+            extras=details(catalogue, visitor.profile, rows, served, True),
+        )
+    page = _page(request, items, tags.by_row.take(rows).tobytes(), category_count)
+    _observe(started, ranked_at)
+    return page
+
+
+def reranked_page(
+    snapshot: Snapshot, visitor: Visitor, request: PageRequest, candidates: Mapping[str, float | None]
+) -> Page:
+    """`candidates` has the caller's score, if any, for each item id."""
+    started, catalogue, spread = perf_counter(), snapshot.catalogue, snapshot.per_model(score_spread)
+    picked = rerank(
+        snapshot.recommender, spread, visitor.profile, candidates, request.query, request.served_tags
+    )
+    ranked_at, rows = perf_counter(), picked.rows
+
+    profile = visitor.profile if picked.personalised else None
+    extras = details(catalogue, profile, rows, picked.served, True) if request.details else ()
+    items = _items_json(snapshot, rows, item_ids=picked.item_ids, scores=picked.scores, extras=extras)
+    category_count = len(set(catalogue.categories.take(rows[rows >= 0]).values.tolist()))
+    page = _page(request, items, cursor.tags_of(picked.item_ids).tobytes(), category_count)
+    _observe(started, ranked_at)
+    return page
+
+
+def warm(snapshot: Snapshot) -> None:
+    """Compile the kernels and build the tables that pages need, so that no request waits for them."""
+    recommender, catalogue = snapshot.recommender, snapshot.catalogue
+    recommender.warm()
+    profile = visitor_of(snapshot, newer=catalogue.model.by_popularity[:1]).profile
+    ranked = recommender.recommend(profile, Query())
+    snapshot.per_catalogue(cursor.Tags)
+    snapshot.per_catalogue(Writer).write(ranked)
+    list(details(catalogue, profile, ranked.rows, NO_ROWS, True))
+    rerank(recommender, snapshot.per_model(score_spread), profile, {catalogue.item_id(0): None}, Query())
+
+
+def _items_json(
+    snapshot: Snapshot,
+    rows: Rows,
+    *,
+    item_ids: list[str],
+    scores: list[float],
+    extras: Iterable[dict[str, Any]],
+) -> bytes:
+    """The objects joined by commas, as `Writer` gives them."""
+    entries = [{"item_id": item_id, "score": score} for item_id, score in zip(item_ids, scores, strict=True)]
+    for place in (rows >= len(snapshot.catalogue.model.items)).nonzero()[0]:
+        entries[place]["new"] = True
+    for entry, extra in zip(entries, extras, strict=False):
+        entry.update(extra)
+    return orjson.dumps(entries)[1:-1]
+
+
+def _page(request: PageRequest, items: bytes, tags: bytes, category_count: int) -> Page:
+    is_short = len(tags) < request.query.k * cursor.TAG_BYTES
+    following = (
+        b"null" if is_short or request.is_last else b'"%b"' % cursor.encode(request.served_tags + tags)
+    )
+    return Page(b'"items":[%b],"next_cursor":%b' % (items, following), is_short, category_count)
+
+
+def _observe(started: float, ranked_at: float) -> None:
+    metrics.RENDER_SECONDS.observe(perf_counter() - ranked_at)
+    metrics.RANK_SECONDS.observe(ranked_at - started)
