@@ -1,3 +1,4 @@
+from divrec.ranking.history import fold
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
 
@@ -13,15 +14,20 @@ def load(folder, interactions, items=None, stored=None, **flags):
 
 
 def rows_of(dataset):
-    """(user id, item id, time, weight) in the data set's order."""
+    """(user id, item id, time, weight after take-backs) in the data set's order."""
     rows = dataset.interactions
     times = [None] * len(rows.user_rows) if rows.times is None else rows.times.tolist()
     return [
         (dataset.user_ids[user], dataset.item_ids[item], time, weight)
         for user, item, time, weight in zip(
-            rows.user_rows, rows.item_rows, times, rows.weights.tolist(), strict=True
+            rows.user_rows, rows.item_rows, times, folded_weights(dataset), strict=True
         )
     ]
+
+
+def folded_weights(dataset):
+    rows = dataset.interactions
+    return fold(rows.starts(len(dataset.user_ids)), rows.events).weights.tolist()
 
 
 def pairs_of(dataset):

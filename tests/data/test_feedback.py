@@ -1,11 +1,12 @@
-import polars as pl
+import time
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divrec.errors import DivrecError
-from divrec_training.data.load import Stored
-from tests.data.helpers import categories_of, load, pairs_of, rows_of
+from divrec.model.events import Kind, order_hash
+from tests.data.helpers import folded_weights, load, pairs_of
 
 
 def weights(folder, column, cells, **flags):
@@ -57,8 +58,9 @@ def test_a_threshold_can_be_given_and_must_be_where_the_scale_is_unclear(tmp_pat
 def test_repeats_are_kept_and_a_regret_takes_back_earlier_likes(tmp_path, column, cells, liked):
     rows = "".join(f'u,a,{at},"{cell}"\n' for at, cell in enumerate(cells))
     dataset = load(tmp_path, f"user,item,time,{column}\n{rows}v,a,0,\n")
-    assert dataset.interactions.weights.tolist() == [*liked, 1]
+    assert folded_weights(dataset) == [*liked, 1]
     assert sum(dataset.summary["seen_only"].values()) == liked.count(0)
+    assert dataset.summary["liked"] == sum(liked) + 1
 
 
 def test_event_weights(tmp_path):
@@ -91,56 +93,51 @@ def test_an_empty_k_core_is_an_error(tmp_path):
         load(tmp_path, "user,item\nu,a\nu,a", k_core=2)
 
 
-EVENTS = pl.DataFrame({"user_id": ["u", "u", "gone"], "item_id": ["z", "y", "a"], "time": [15.0, 5.0, 1.0]})
-
-
-def test_stored_events_join_the_files_by_time_and_always_count(tmp_path):
-    text = "user,item,time,rating\nu,a,10,5\nu,z,20,1\ngone,b,1,5\n"
-    dataset = load(tmp_path, text, stored=Stored(EVENTS, deleted_users={"gone"}.__contains__))
-    assert rows_of(dataset) == [
-        ("gone", "a", 1, 1),
-        ("u", "y", 5, 1),
-        ("u", "a", 10, 1),
-        ("u", "z", 15, 1),
-        ("u", "z", 20, 0),
+def test_events_are_kept_as_they_came(tmp_path):
+    events = load(tmp_path, "user,item,time,qty\nu,a,1,2\nu,a,2,-2\nu,b,3,1").interactions.events
+    assert events[["kind", "weight", "quantity"]].tolist() == [
+        (Kind.PURCHASE, 1, 2),
+        (Kind.RETURN, 0, -2),
+        (Kind.PURCHASE, 1, 1),
     ]
-    assert dataset.summary["dropped"] == {"a deleted user": 1}
+    assert events["only_in_file"].all()
 
 
-def test_a_deleted_user_leaves_no_trace(tmp_path):
-    dataset = load(tmp_path, "user,item\nu,a\ngone,b", stored=Stored(deleted_users={"gone"}.__contains__))
-    assert (dataset.user_ids, dataset.item_ids) == (["u"], ["a"])
+def test_take_backs_are_counted_among_many_users(tmp_path):
+    rows = "".join(f"u{user},a,1,1\nu{user},a,2,{-(user % 2)}\n" for user in range(9000))
+    assert load(tmp_path, "user,item,time,qty\n" + rows).summary["liked"] == 4500
 
 
-@pytest.mark.parametrize("columns", ["user,item", "user,item,time,rating,event,quantity,genre,title"])
-def test_every_user_of_the_files_may_be_deleted(tmp_path, columns):
-    text = f"{columns}\nx,a\n"
-    with pytest.raises(DivrecError, match="every row belongs to a deleted user"):
-        load(tmp_path, text, stored=Stored(deleted_users=bool))
-    assert load(tmp_path, text, stored=Stored(EVENTS, deleted_users=bool)).user_ids == ["gone", "u"]
+def test_the_rules_give_live_events_the_meaning_that_rows_have(tmp_path):
+    rules = load(tmp_path, "user,item,event\nu,a,Poke").event_rules
+    assert (rules.meaning("poke"), rules.meaning("view")) == ((Kind.PURCHASE, 1), (Kind.INTEREST, 0.25))
+    rules = load(tmp_path, "user,item,event,rating\nu,a,view,10\nu,b,cart,").event_rules
+    assert (rules.meaning("cart"), rules.min_rating) == ((Kind.PURCHASE, 1), 5.5)
+    for_live_events = {"event_weights": (("poke", 0.5),), "event_column": "none"}
+    assert load(tmp_path, "user,item\nu,a", **for_live_events).event_rules.meaning("poke")[1] == 0.5
 
 
-def test_without_timestamps_stored_events_come_last(tmp_path):
-    dataset = load(tmp_path, "user,item\nu,b\nu,a", stored=Stored(EVENTS))
-    assert dataset.interactions.times is None
-    assert [item for user, item in pairs_of(dataset) if user == "u"] == ["b", "a", "y", "z"]
+def test_guests_rows_are_kept_by_order(tmp_path):
+    text = "InvoiceNo,user,item\n1,u,a\n2,,a\n3,,b\n2,,c\nNULL,,d\n,u,b\n"
+    dataset = load(tmp_path, text)
+    assert dataset.interactions.events["order"].tolist() == [order_hash("1"), 0]
+    guests = [(order, dataset.item_ids[item]) for order, item in dataset.guest_events[["order", "item"]]]
+    assert guests == sorted([(order_hash("2"), "a"), (order_hash("2"), "c"), (order_hash("3"), "b")])
+    assert [dataset.summary[key] for key in ("rows_read", "guest_rows", "dropped")] == [
+        6,
+        3,
+        {"no user id": 1},
+    ]
+    assert load(tmp_path, text, order_column="none").summary["dropped"] == {"no user id": 4}
+    with pytest.raises(DivrecError, match=r"rounded.*--order-column none"):
+        load(tmp_path, text + "5.1E+12,u,a")
 
 
-def test_stored_events_alone_are_enough(tmp_path):
-    assert rows_of(load(tmp_path, None, stored=Stored(EVENTS)))[1:] == [("u", "y", 5, 1), ("u", "z", 15, 1)]
-    with pytest.raises(DivrecError, match="no interactions"):
-        load(tmp_path, None, stored=Stored(EVENTS.clear()))
-
-
-def test_stored_items_override_only_the_fields_that_they_set(tmp_path):
-    changes = pl.DataFrame(
-        {
-            "item_id": ["a", "b", "c", "new"],
-            "categories": [["z"], None, [], None],
-            "title": [None, "B2", None, "N"],
-        }
-    )
-    items = "item,title,genre\na,A,x\nb,B,y\nc,C,y"
-    dataset = load(tmp_path, "user,item\nu,a", items, stored=Stored(items=changes))
-    assert categories_of(dataset) == {"a": ["z"], "b": ["y"], "c": [], "new": []}
-    assert (dataset.titles, dataset.category_names) == (["A", "B2", "C", "N"], ["y", "z"])
+def test_the_export_ends_with_its_latest_row_or_day(tmp_path):
+    assert load(tmp_path, "user,item,date\nu,a,1970-01-02 00:01").export == (86_460, 26 * 3600)
+    assert load(tmp_path, "user,item,date\nu,a,1970-01-02").export.end == 2 * 86_400
+    before = time.time()
+    for text in ("user,item,date\nu,a,2999-01-01", "user,item\nu,a"):
+        export = load(tmp_path, text).export
+        assert before <= export.end <= time.time()
+    assert export.tolerance > export.end

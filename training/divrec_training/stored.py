@@ -8,8 +8,11 @@ import polars as pl
 from divrec.model.artifact import Provenance
 from divrec.settings import Settings
 from divrec.storage.database import Database
-from divrec.storage.journal import Journal, user_key
-from divrec_training.data.load import EVENTS, Stored
+from divrec.storage.journal import Journal
+from divrec_training.data.load import Stored
+from divrec_training.data.log import STORED_EVENTS
+
+EVENTS = pl.Schema(list(STORED_EVENTS.items())[:3])
 
 ITEMS = pl.Schema({"item_id": pl.String(), "categories": pl.List(pl.String), "title": pl.String()})
 
@@ -31,10 +34,9 @@ def read_stored(settings: Settings, with_events: bool) -> Snapshot:
         database.migrate()
         journal = Journal(database)
         sequence = journal.sequence()
-        deleted = journal.deletions()
-        is_deleted = (lambda user_id: user_key(user_id) in deleted) if deleted else None
+        deletions = {key: at / 1e6 for key, at in journal.deletions().items()}
         if not with_events:
-            return Snapshot(Stored(deleted_users=is_deleted), 0, sequence)
+            return Snapshot(Stored(deletions=deletions), 0, sequence)
         batches = [
             pl.DataFrame(list(map(tuple, batch)), EVENTS, orient="row") for batch in journal.events(sequence)
         ]
@@ -44,6 +46,6 @@ def read_stored(settings: Settings, with_events: bool) -> Snapshot:
             for item in journal.items()
             if item.categories is not None or item.title is not None
         ]
-    events = pl.concat(batches) if batches else None
+    events = pl.concat([EVENTS.to_frame(), *batches])
     items = pl.DataFrame(described, ITEMS, orient="row") if described else None
-    return Snapshot(Stored(events, items, is_deleted), sequence, sequence)
+    return Snapshot(Stored(events, items, deletions), sequence, sequence)

@@ -42,6 +42,7 @@ FLAGS = [
     _column("rating", "Ratings."),
     _column("event", "Event types, such as view and buy."),
     _column("quantity", "Quantities; a negative one is a return."),
+    _column("order", "Order ids. Rows with one and no user still show what is bought together."),
     _column("category", "Categories. Several columns: 'genre,mood' or '6-24'."),
     _column("title", "Item titles."),
     _column("items-id", "Item ids in --items, where --item-column does not fit."),
@@ -56,14 +57,14 @@ FLAGS = [
     click.option(
         "--min-rating",
         type=float,
-        help="Lower ratings count as seen, not liked.  [default: the middle of the scale]",
+        help="Lower ratings count as dislikes.  [default: the middle of the scale]",
     ),
     click.option(
         "--event-weights",
         metavar="TYPE=WEIGHT,...",
         multiple=True,
         callback=_event_weights,
-        help="How much each event type counts; 0 only marks the item as seen.",
+        help="How much each event type counts; 0 makes it an impression.",
     ),
     click.option(
         "--k-core",

@@ -12,8 +12,9 @@ from unicodedata import normalize
 import polars as pl
 
 from divrec.model.arrays import Ragged
+from divrec.model.events import plain
 from divrec_training.data.columns import Table
-from divrec_training.data.names import STATUS_FLAGS, plain
+from divrec_training.data.names import STATUS_FLAGS
 from divrec_training.data.options import NO_COLUMN
 from divrec_training.data.values import Coded, positions_in, single, without_point_zero
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from divrec.errors import DivrecError
+from divrec.model.events import plain
 from divrec_training.data import names
-from divrec_training.data.names import Name, plain
+from divrec_training.data.names import Name
 from divrec_training.data.options import NO_COLUMN, DataOptions
 
 HEADER_SEARCH_ROWS = 50

@@ -12,10 +12,6 @@ class Name(NamedTuple):
     ending: int
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 def _any_of(stems: str, endings: str = "-", rank: int = 0) -> dict[str, Name]:
     """Each stem with each ending, the best ending first; "-" is none."""
     return {
@@ -69,6 +65,11 @@ RATING = {
 }
 EVENT = _any_of("event behavior behaviour action interaction feedback activity", "type name -")
 QUANTITY = _best_first("quantity qty units lineitemquantity orderquantity quantityordered")
+ORDER = _best_first(
+    "orderid orderuuid orderkey ordernumber orderno ordernum ordernr orderref ordercode invoiceid invoiceno"
+    " invoicenumber invoice basketid basketno basket receiptid receiptno receiptnumber transactionid"
+    " transactionno transactionnumber billno"
+)
 CATEGORY = _best_first(
     "categories genres category genre categorynames categoryname productcategories productcategory"
     " productcategoryname itemcategories itemcategory categorycode categoryids categoryid cateid catid"
@@ -84,6 +85,7 @@ IN_INTERACTIONS = {
     "rating": RATING,
     "event": EVENT,
     "quantity": QUANTITY,
+    "order": ORDER,
     "category": CATEGORY,
     "title": TITLE,
 }

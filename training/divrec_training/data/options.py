@@ -20,6 +20,7 @@ class DataOptions:
     rating_column: str | None = None
     event_column: str | None = None
     quantity_column: str | None = None
+    order_column: str | None = None
     category_column: str | None = None
     title_column: str | None = None
     items_id_column: str | None = None

@@ -56,12 +56,17 @@ def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if source["unused"]:
             yield "  not used", _some(source["unused"])
     yield "Rows read", f"{summary['rows_read']:,}"
-    for label, key in (("  dropped", "dropped"), ("  seen, not liked", "seen_only")):
-        for reason, rows in summary.get(key, {}).items():
-            yield label, f"{rows:,}: {reason}"
+    for reason, rows in summary.get("dropped", {}).items():
+        yield "  dropped", f"{rows:,}: {reason}"
+    if guests := summary.get("guest_rows"):
+        yield "  guests' orders", f"{guests:,} rows without a user, used for what is bought together"
     if events := summary.get("stored_events"):
-        yield "Stored events", f"{events:,}"
+        yield "Stored events", f"{events:,}; {summary['matched_events']:,} match a row and are counted once"
+    if old := summary.get("events_over_limit"):
+        yield "  dropped", f"{old:,}: the oldest of users who have too many"
     yield "Interactions", f"{summary['interactions']:,} kept, {summary['liked']:,} of them liked"
+    for reason, rows in summary.get("seen_only", {}).items():
+        yield "  not liked", f"{rows:,}: {reason}"
     if outside := summary.get("outside_k_core"):
         yield "  outside the k-core", f"{outside:,}: served from, not fitted on"
     yield "Users", f"{summary['users']:,}"

@@ -48,13 +48,15 @@ def on_all_cores(cells: pl.Series, change: pl.Expr) -> pl.Series:
     return cells.to_frame().lazy().select(change).collect(engine="streaming").to_series()
 
 
-def coded(cells: pl.Series) -> Coded:
+def coded(cells: pl.Series, *, strip: bool = True) -> Coded:
     categories = pl.Categories.random()
     packed = on_all_cores(cells, pl.first().cast(pl.String).fill_null("").cast(pl.Categorical(categories)))
     codes = packed.to_physical()
     every_code = pl.int_range(pl.lit(codes).max().fill_null(-1).cast(pl.Int64) + 1, dtype=pl.UInt32)
     text = pl.select(every_code.cat.to(packed.dtype).cast(pl.String)).to_series()
-    return Coded(codes.to_numpy().view(np.int32), text.str.strip_chars().replace("", None))
+    return Coded(
+        codes.to_numpy().view(np.int32), (text.str.strip_chars() if strip else text).replace("", None)
+    )
 
 
 def single(table: Table, role: str) -> pl.Series:
@@ -69,18 +71,24 @@ def single(table: Table, role: str) -> pl.Series:
 
 def ids(table: Table, role: str) -> Coded:
     cells = single(table, role)
+    optional = role == "order"
+    way_out = ", or pass --order-column none" if optional else ""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
         if len(huge := cells.filter(cells.abs() > 2.0 ** (24 if cells.dtype == pl.Float32 else 53))):
-            raise table.reject(role, huge[0], "has lost digits as a float; export the ids as text")
+            raise table.reject(role, huge[0], f"has lost digits as a float; export the ids as text{way_out}")
     elif cells.dtype == pl.Binary:
         cells = cells.bin.encode("hex")
     codes, values = coded(cells)
+    if optional:
+        values = blank_to_null(values)
     for pattern, problem in NOT_IDS.items():
         if len(bad := values.filter(values.str.contains(pattern))):
-            raise table.reject(role, bad.sort()[0], problem)
+            raise table.reject(role, bad.sort()[0], problem + way_out)
     if len(long := values.filter(values.str.len_chars() > MAX_ID_LENGTH)):
-        raise table.reject(role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have")
+        raise table.reject(
+            role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have{way_out}"
+        )
     for word in sorted(values.filter(values.is_in(["NULL", "null", "None", "NaN", "nan", "#N/A"]))):
         table.notes.append(
             f"{table.name}: {word!r} is taken as one {role}'s id; only an empty cell is missing"
