@@ -24,8 +24,8 @@ from divrec.serving.service import Service
 from divrec.settings import Settings
 from divrec.storage.registry import Registry
 
-# Routers are tried in order, so lists come first.
-API_ROUTERS = (lists.router, events.router, items.router, users.router)
+# Besides the lists' router, which is mounted first.
+API_ROUTERS = (events.router, items.router, users.router)
 
 
 def create_app(settings: Settings, registry: Registry) -> FastAPI:
@@ -54,6 +54,8 @@ def create_app(settings: Settings, registry: Registry) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service, app.state.keys = service, keys
+    # Routes are tried in order, and include_router adds a layer that costs a tenth of a short list.
+    app.router.routes[:0] = lists.router.routes
     for router in (*API_ROUTERS, operations.router, explorer.files, explorer.router):
         app.include_router(router)
     return app
@@ -61,7 +63,8 @@ def create_app(settings: Settings, registry: Registry) -> FastAPI:
 
 def _middleware(settings: Settings, keys: Keys) -> list[Middleware]:
     """Outermost first."""
-    routes = [route for router in API_ROUTERS for route in router.routes if isinstance(route, APIRoute)]
+    routers = lists.router, *API_ROUTERS
+    routes = [route for router in routers for route in router.routes if isinstance(route, APIRoute)]
     hosts = Middleware(KnownHosts, keys=keys, names=settings.host_names, exempt_paths=operations.PROBES)
     return [
         Middleware(EncodedPaths),

@@ -31,6 +31,8 @@ GRACE_SECONDS = 25
 EXIT_SECONDS = 1
 # Longer than load balancers keep an idle connection, so that they never reuse one that is closing.
 KEEP_ALIVE_SECONDS = 75
+# A worker that ignores the supervisor for this long is replaced. One that dies as it is asked waits as long.
+SILENT_WORKER_SECONDS = 15
 # Kernels release the interpreter lock, and a busy background thread keeps it this long each time.
 SWITCH_SECONDS = 0.0005
 
@@ -59,7 +61,7 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
             server_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=GRACE_SECONDS - 2,
-            timeout_worker_healthcheck=60,
+            timeout_worker_healthcheck=SILENT_WORKER_SECONDS,
         )
         if workers > 1:
             _rehearse(settings)

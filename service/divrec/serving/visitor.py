@@ -26,7 +26,10 @@ class Visitor(NamedTuple):
 
 def visitor_of(snapshot: Snapshot, user_row: int | None = None, newer: Rows = NO_ROWS) -> Visitor:
     """A user of the model, or nobody, with the catalogue rows that they have liked since."""
-    key = b"%d %b" % (-1 if user_row is None else user_row, xxh3_128_digest(newer.data))
+    key = b"%d %b" % (
+        -1 if user_row is None else user_row,
+        xxh3_128_digest(newer.data) if len(newer) else b"",
+    )
     return Visitor(snapshot.recommender.profile(user_row, newer), key)
 
 
