@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from divrec.model.arrays import Ragged
-from divrec.model.parts import Signals
+from divrec.model.contents import Signals
 from divrec.model.vocabulary import Texts, Vocabulary
-from divrec.ranking.profile import unit
+from divrec.ranking.encode import unit
 from divrec_training.dgcn.history import POPULARITY_QUERY, POPULARITY_WEIGHT, TEMPERATURE
+from divrec_training.embeddings import with_users
 from divrec_training.indexing import exact_index, with_fast_index
 from divrec_training.scoring.network import match_only
-from divrec_training.towers import with_users
 
 CLUSTERS, INTERESTS, LIKES, RELATED = 2000, 3, 48, 50
 

@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
-from divrec.ranking.profile import neighbour_shares
+from divrec.ranking.encode import neighbour_shares
 from divrec.ranking.rungs import POOL_SIZES, rung_count
 from divrec.ranking.select import Pool
 from divrec.recommender import Recommender
@@ -27,10 +27,11 @@ from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
 from divrec_training.data.split import histories_of
 from divrec_training.dgcn.trainer import fit_dgcn
+from divrec_training.embeddings import with_users
 from divrec_training.evaluation.external import holdout_of
 from divrec_training.evaluation.methods import matrix_factorisation, popularity, rerankings, served
 from divrec_training.evaluation.metrics import METRICS, list_figures
-from divrec_training.evaluation.rerankers import category_kernel, dpp
+from divrec_training.evaluation.rerankers import category_variety, dpp
 from divrec_training.evaluation.scoring import compare
 from divrec_training.graph import Holdout
 from divrec_training.pdgan.bpr import Embeddings
@@ -40,7 +41,6 @@ from divrec_training.pdgan.players import best_unseen
 from divrec_training.pdgan.trainer import Gan
 from divrec_training.pipeline import refit, run_trial
 from divrec_training.progress import Progress
-from divrec_training.towers import with_users
 
 CPU = torch.device("cpu")
 
@@ -138,8 +138,8 @@ def tafeng(folder, seeds):
             config = configure("dgcn", {"dgcn": TAFENG | {"alpha": alpha, "beta": beta, "gamma": gamma}}).dgcn
             torch.manual_seed(seed)
             fitted = fit_dgcn(graph, config, CPU, config.epochs)
-            tower = with_users(fitted.tower, likes, strengths, categories)
-            vectors, name = Embeddings(tower.users, tower.items), f"{alpha}, {beta}, {gamma}"
+            embedding = with_users(fitted.embedding, likes, strengths, categories)
+            vectors, name = Embeddings(embedding.users, embedding.items), f"{alpha}, {beta}, {gamma}"
             table.add(name, figures(best_unseen(vectors, likes, holdout.users, 300)))
             accuracy = fitted.curve[-1]["classifier_accuracy"]
             table.add(name, {"Classifier accuracy": accuracy, "Largest category": dominance(graph, alpha)})
@@ -159,7 +159,7 @@ def rows_of(dataset, test):
 
 
 def reranked(vectors, likes, users, categories):
-    sizes, kernel = POOL_SIZES[: rung_count(300)], category_kernel(categories)
+    sizes, kernel = POOL_SIZES[: rung_count(300)], category_variety(categories)
     best = best_unseen(vectors, likes, users, sizes[-1])
     pools = (
         Pool(best.at(at), vectors.items[best.at(at)] @ vectors.users[user], sizes)

@@ -1,12 +1,17 @@
 """numba's decorator with this project's options, and the one instruction that numba lacks."""
 
+import ast
+import inspect
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,8 +21,38 @@ _CACHE_LINE_BYTES = 64
 
 
 def compiled(function: Function) -> Function:
-    jit = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Function, jit(function))
+    # numba's cache watches only a function's own file, yet its machine code holds the constants and the
+    # functions of others. The cache file is named after the function, so the name carries their digest.
+    function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)))}"
+    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder can be written, so each process compiles for itself
+        return cast(Function, numba.njit(function, **options))
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Of a module, and of all that it imports from this project, directly or not."""
+    found, waiting = set[Path](), [path]
+    while waiting:
+        if (module := waiting.pop()) not in found:
+            found.add(module)
+            waiting += _imported(module)
+    return xxh3_64_hexdigest(b"".join(sorted(module.read_bytes() for module in found)))
+
+
+@cache
+def _imported(path: Path) -> list[Path]:
+    names = []
+    for node in ast.parse(path.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names += [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
+    roots = {Path(__file__).parents[1], *(up.parent for up in path.parents if up.name == "divrec_training")}
+    files = [root / f"{name.replace('.', '/')}.py" for name in names for root in roots if "divrec" in name]
+    return [file for file in files if file.exists()]
 
 
 def prefetch(array: NDArray[Any], at: int) -> None:

@@ -1,35 +1,34 @@
-"""The one path from a user to a list: match, score, diversify. HTTP, export and evaluation all call it."""
+"""The one path from a question to a list: match, score, select. HTTP, export and evaluation all call it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from divrec.catalogue.items import Catalogue
-from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
-from divrec.model.parts import Tower
+from divrec.errors import DivrecError
+from divrec.model.arrays import NO_ROWS, Flags, Floats, Rows
+from divrec.model.events import NO_EVENTS, Events, Kind, purchases
+from divrec.ranking.encode import unit
+from divrec.ranking.features.candidates import Candidates, assign_slots, clear_slots
+from divrec.ranking.history import merged
 from divrec.ranking.index import CpuIndex, Index
-from divrec.ranking.match import Shelf, match
-from divrec.ranking.profile import Profile, appetites, encode, unit
+from divrec.ranking.match import Limits, match
+from divrec.ranking.profile import Profile, profile_of
+from divrec.ranking.question import Inventory, Query, Question
 from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
-from divrec.ranking.score import features, score
+from divrec.ranking.score import Inputs, forward, objections, sigmoid
 from divrec.ranking.select import NO_CAP, Pool, select
+from divrec.ranking.sources import SOURCES, VECTORS
 
-# Enough popularity to keep untouched items from filling a list of similar ones.
+# Enough popularity to keep barely known items from filling the search for similar ones.
 SIMILAR_POPULARITY = 0.3
+# The items of a request's history count as chosen this many seconds apart, like the clicks of a visit.
+CLICK_SECONDS = 30
 
 Array = TypeVar("Array", Rows, Floats)
-
-
-class Query(NamedTuple):
-    k: int = 20
-    diversity: float = 0.5
-    category: Sequence[str] = ()
-    exclude_category: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    max_per_category: int | None = None
-    include_seen: bool = False
 
 
 class Ranked(NamedTuple):
@@ -43,41 +42,57 @@ class Recommender:
 
     def __init__(self, catalogue: Catalogue, index: Index | None = None) -> None:
         self.catalogue = catalogue
-        self.model = catalogue.model
-        self.index = index or CpuIndex(self.model.index)
+        self.model = model = catalogue.model
+        self.index = index or CpuIndex(model.index)
+        self._inputs = {name: Inputs(model, each.scorer.features) for name, each in model.placements.items()}
+        sources = {source for each in model.placements.values() for source in each.sources}
+        if unknown := sources - {*SOURCES, VECTORS}:
+            raise DivrecError(f"the model takes candidates from {min(unknown)!r}, which this divrec lacks")
         self._scratch = _Scratch(catalogue.size)
 
-    def profile(self, user_row: int | None, newer: Rows = NO_ROWS) -> Profile:
-        """A user of the model (or None), with the catalogue rows that they have liked since, oldest first."""
+    def profile(self, user_row: int | None, newer: Events = NO_EVENTS, recent: Rows = NO_ROWS) -> Profile:
+        """A user of the model, or None; the events that the model lacks, oldest first; and then the items
+        that a request says were just chosen. Items are catalogue rows."""
         model = self.model
-        likes, passed, strengths = NO_ROWS, NO_ROWS, model.strengths[:0]
-        if user_row is not None:
-            span = model.likes.span(user_row)
-            likes, strengths = model.likes.values[span], model.strengths[span]
-            passed = model.passed.at(user_row) if len(model.passed.values) else NO_ROWS
+        events = NO_EVENTS if user_row is None else model.events_of(user_row)
         if len(newer):
-            return self._recomputed(user_row, *_appended(likes, strengths, newer), passed)
-        if user_row is None or not len(likes):
-            return Profile(model.matching.offset, model.taste.offset, likes, passed, 1.0, "popularity")
-        vectors = model.matching.users[user_row], model.taste.users[user_row]
-        appetite = float(model.appetite.users[user_row])
-        return Profile(*vectors, likes, _joined(likes, passed), appetite, model.scorer.kind)
+            events = merged(events, newer, model.export)
+        if len(recent):
+            start = max(model.now, events["time"][-1]) if len(events) else model.now
+            chosen = purchases(recent, start + CLICK_SECONDS * np.arange(1, len(recent) + 1))
+            events = np.concatenate([events, chosen], dtype=events.dtype) if len(events) else chosen
+        changed = bool(len(newer) or len(recent))
+        return profile_of(model, self.catalogue.inventory.stand_ins, events, user_row, changed)
 
-    def item_profile(self, item_row: int) -> Profile:
-        """A user who wants more items like this one."""
-        tower, likes = self.model.matching, self.catalogue.shelf.stand_ins[[item_row]]
-        vector, popular = tower.items[likes[0]], unit(tower.offset)
-        vector = unit(vector - (vector @ popular) * popular) + SIMILAR_POPULARITY * tower.offset
-        return Profile(vector, self.model.taste.offset, likes, np.array([item_row], np.int32), 1.0, "match")
+    def question(self, user: Profile, query: Query, basket: Rows = NO_ROWS) -> Question:
+        """For you, the next order or click, or what completes a basket."""
+        if len(basket):
+            placement = "own_basket" if len(user.likes) else "basket"
+            return Question(placement, query, user, self.profile(None, recent=basket), basket)
+        if not len(user.likes):
+            placement = "popular"
+        elif not user.is_trained and "newcomer" in self.model.placements:
+            placement = "newcomer"
+        else:
+            placement = "next" if query.include_seen or query.only_seen else "for_you"
+        return Question(placement, query, user, user)
 
-    def recommend(self, profile: Profile, query: Query, served: Rows = NO_ROWS) -> Ranked:
+    def similar(self, user: Profile, query: Query, item_row: int) -> Question:
+        """What could replace an item. The index is searched near the item's own vector."""
+        given, matching = np.array([item_row], np.int32), self.model.matching
+        context = self.profile(None, recent=given)
+        vector, popular = matching.items[context.model_likes], unit(matching.offset[None])
+        vector = unit(vector - (vector @ popular.T) * popular)[0] + SIMILAR_POPULARITY * matching.offset
+        return Question("similar", query, user, context._replace(matching=vector), given)
+
+    def recommend(self, question: Question, served: Rows = NO_ROWS) -> Ranked:
         """The next k items after `served`; fewer only if no more are eligible or the list reaches MAX_K."""
-        shelf, blocked = self.eligible(profile, query)
-        weights, cap = self.weights(profile, query.diversity), query.max_per_category or NO_CAP
+        (inventory, blocked), query = self.eligible(question), question.query
+        weights, cap = self.weights(question), query.max_per_category or NO_CAP
         length = min(len(served) + query.k, MAX_K)
         result = Ranked(NO_ROWS, weights[:0])
         while missing := length - len(served):
-            pool = self.pool(profile, length, shelf, blocked, served)
+            pool = self._pool(question, Limits(inventory, blocked, served, rung_count(length)))
             picks = select(pool, self.catalogue.variety, ENDS, weights, served, missing, cap)
             rows = pool.rows[picks]
             result = Ranked(_joined(result.rows, rows), _joined(result.scores, pool.scores[picks]))
@@ -88,88 +103,104 @@ class Recommender:
             counts = np.bincount(self.catalogue.categories.take(served).values)
             counts[slice(*self.catalogue.variety.clusters)] = 0
             full = np.flatnonzero(counts >= cap)
-            wider, shelf = shelf, _narrowed(shelf, ~self.catalogue.in_categories(full))
-            if shelf.eligible_count == wider.eligible_count:
+            wider, inventory = inventory, _narrowed(inventory, ~self.catalogue.in_categories(full))
+            if inventory.eligible_count == wider.eligible_count:
                 break
         return result
 
-    def eligible(self, profile: Profile, query: Query) -> tuple[Shelf, Rows]:
-        """The items that pass the query's category filters, and the single rows that are ruled out."""
-        catalogue, shelf = self.catalogue, self.catalogue.shelf
+    def eligible(self, question: Question) -> tuple[Inventory, Rows]:
+        """The items that pass the query's filters, and the single rows that are ruled out."""
+        catalogue, inventory = self.catalogue, self.catalogue.inventory
+        query, user = question.query, question.user
         if query.category:
-            shelf = _narrowed(shelf, catalogue.in_categories(catalogue.category_rows(query.category)))
+            inventory = _narrowed(inventory, catalogue.in_categories(catalogue.category_rows(query.category)))
         if query.exclude_category:
-            shelf = _narrowed(
-                shelf, ~catalogue.in_categories(catalogue.category_rows(query.exclude_category))
-            )
-        blocked = NO_ROWS if query.include_seen else profile.seen
-        return shelf, _joined(blocked, catalogue.rows(query.exclude)) if query.exclude else blocked
-
-    def weights(self, profile: Profile, diversity: float) -> Floats:
-        return weights_at(self.model.weights, diversity) * profile.appetite
-
-    def candidates(self, profile: Profile, length: int) -> Pool:
-        """The scored pool that an unfiltered list of this length is picked from."""
-        return self.pool(profile, length, self.catalogue.shelf, profile.seen, NO_ROWS)
-
-    def pool(self, profile: Profile, length: int, shelf: Shelf, blocked: Rows, served: Rows) -> Pool:
-        marks = self._scratch.marks
-        rows, sizes = match(
-            self.model, self.index, shelf, profile, blocked, served, rung_count(length), marks
+            excluded = catalogue.in_categories(catalogue.category_rows(query.exclude_category))
+            inventory = _narrowed(inventory, ~excluded)
+        if query.only_seen:
+            bought = np.zeros(catalogue.size, np.bool_)
+            bought[user.history["item"][user.history["kind"] == Kind.PURCHASE]] = True
+            inventory = _narrowed(inventory, bought)
+        blocked = _joined(
+            user.disliked if query.include_seen or query.only_seen else user.hidden, question.given
         )
-        return Pool(rows, self.score(profile, rows), sizes)
+        return inventory, _joined(blocked, catalogue.rows(query.exclude)) if query.exclude else blocked
 
-    def score(self, profile: Profile, rows: Rows) -> Floats:
-        count = self.catalogue.category_count
-        return score(self.model, profile, self._model_rows(rows), count, self._scratch.slots)
+    def weights(self, question: Question) -> Floats:
+        levels = self.model.placements[question.placement].weights
+        return weights_at(levels, question.query.diversity) * question.user.appetite
 
-    def features(self, profile: Profile, rows: Rows) -> Floats:
-        count = self.catalogue.category_count
-        return features(self.model, profile, self._model_rows(rows), count, self._scratch.slots)
+    def pool(self, question: Question) -> Pool:
+        """The scored pool that the first page is picked from."""
+        return self._pool(question, self._first_page(question))
+
+    def match(self, question: Question) -> Rows:
+        """That pool's rows alone."""
+        return self._match(question, self._first_page(question))[0]
+
+    def score(self, question: Question, rows: Rows) -> Floats:
+        scorer, inputs = self.model.placements[question.placement].scorer, self._inputs[question.placement]
+        with self._candidates(question, rows) as candidates:
+            scores = forward(scorer.network, inputs.all_of(candidates), inputs.places)
+            if len(question.user.disliked) or len(question.user.ignored):
+                scores -= objections(candidates)
+        # The other two placements judge a new item by its own description.
+        if len(discounts := self.catalogue.inventory.discounts) and question.placement not in (
+            "similar",
+            "new",
+        ):
+            scores += discounts.take(rows)
+        return sigmoid(scores) if scorer.sigmoid else scores
+
+    def features(self, question: Question, rows: Rows, inputs: Inputs) -> Floats:
+        """Rows x features."""
+        with self._candidates(question, rows) as candidates:
+            return inputs.all_of(candidates)[inputs.places].T
 
     def warm(self) -> None:
-        """Compile every kernel, and touch the index."""
-        for profile in self.profile(None), self.profile(None, self.model.by_popularity[:1]):
-            self.recommend(profile, Query())
-        self.recommend(self.item_profile(0), Query())
+        """Compile every loop, and touch the index."""
+        items = self.model.by_popularity[:1]
+        events = purchases(np.repeat(self.model.by_popularity[-1], 2), 1)
+        events["kind"][-1] = Kind.DISLIKE
+        user = self.profile(0, events, items)
+        for placement in self.model.placements:
+            self.recommend(Question(placement, Query(), user, user))
+        self.recommend(self.similar(user, Query(only_seen=True), items[0]))
 
-    def _model_rows(self, rows: Rows) -> Rows:
-        return self.catalogue.shelf.stand_ins[rows] if self.catalogue.new_ids else rows
+    def _first_page(self, question: Question) -> Limits:
+        return Limits(*self.eligible(question), NO_ROWS, rung_count(question.query.k))
 
-    def _recomputed(self, user_row: int | None, rows: Rows, strengths: Floats, passed: Rows) -> Profile:
-        model, likes = self.model, self._model_rows(rows)
-        starts: Offsets = np.array([0, len(likes)])
-        history = Ragged(starts, likes)
+    def _match(self, question: Question, limits: Limits) -> tuple[Rows, np.typing.NDArray[np.int64]]:
+        return match(self.model, self.index, self.catalogue.facets, question, limits, self._scratch.marks)
 
-        def vector(tower: Tower) -> Floats:
-            own = tower.own_terms[:0] if user_row is None else tower.own_terms[user_row : user_row + 1]
-            return np.asarray(encode(tower, history, strengths, model.item_categories, own)[0])
+    def _pool(self, question: Question, limits: Limits) -> Pool:
+        rows, sizes = self._match(question, limits)
+        return Pool(rows, self.score(question, rows), sizes)
 
-        appetite = float(appetites(model.appetite, history, model.item_categories)[0])
-        # The generator has a vector only for the users that it was trained on.
-        scoring = "match" if user_row is None and model.scorer.kind == "generator" else model.scorer.kind
-        vectors = vector(model.matching), vector(model.taste)
-        return Profile(*vectors, likes, _joined(rows, passed), appetite, scoring)
+    @contextmanager
+    def _candidates(self, question: Question, rows: Rows) -> Iterator[Candidates]:
+        catalogue, slots = self.catalogue, self._scratch.slots
+        model_rows = catalogue.inventory.stand_ins.take(rows) if len(catalogue.inventory.discounts) else rows
+        assign_slots(slots, rows, model_rows)
+        try:
+            yield Candidates(
+                self.model, catalogue.facets, question.user, question.context, rows, model_rows, slots
+            )
+        finally:
+            clear_slots(slots, rows, model_rows)
 
 
 class _Scratch(threading.local):
-    """Catalogue-sized work space that the kernels leave zeroed, so that no request allocates one."""
+    """Catalogue-sized work space that the compiled loops leave zeroed, so that no request allocates one."""
 
     def __init__(self, size: int) -> None:
         self.marks = np.zeros(size, np.uint8)
         self.slots = np.zeros(size, np.uint16)
 
 
-def _appended(likes: Rows, strengths: Floats, newer: Rows) -> tuple[Rows, Floats]:
-    """The history with `newer` at its end; an item liked again moves there."""
-    rows, strengths = np.append(likes, newer), np.append(strengths, np.ones(len(newer), np.float32))
-    last = np.sort(len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1])
-    return rows[last], strengths[last]
-
-
-def _narrowed(shelf: Shelf, allowed: Flags) -> Shelf:
-    eligible = shelf.eligible & allowed
-    return shelf._replace(eligible=eligible, eligible_count=int(np.count_nonzero(eligible)))
+def _narrowed(inventory: Inventory, allowed: Flags) -> Inventory:
+    eligible = inventory.eligible & allowed
+    return inventory._replace(eligible=eligible, eligible_count=int(np.count_nonzero(eligible)))
 
 
 def _joined(first: Array, second: Array) -> Array:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from divrec.catalogue.items import Catalogue
-from divrec.recommender import Query, Recommender
+from divrec.recommender import Recommender
 from tests.data.helpers import load, pairs_of
-from tests.shop import train_quickly
+from tests.shop import ranked, train_quickly
 
 
 def log(users, items, each):
@@ -45,10 +45,10 @@ def serve(dataset):
     pairs, profiles = pairs_of(dataset), {}
     for user_id in dataset.user_ids:
         profiles[user_id] = recommender.profile(model.users.row(user_id))
-        ranked = recommender.recommend(profiles[user_id], Query(k=300))
+        rows, scores = ranked(recommender, profiles[user_id], k=300)
         unseen = set(dataset.item_ids) - {item for user, item in pairs if user == user_id}
-        assert sorted(model.items[row] for row in ranked.rows) == sorted(unseen)
-        assert np.isfinite(ranked.scores).all()
+        assert sorted(model.items[row] for row in rows) == sorted(unseen)
+        assert np.isfinite(scores).all()
     return model, profiles
 
 

@@ -7,7 +7,7 @@ import torch
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.convolution import ConvolutionEncoder
 from divrec_training.dgcn.samplers import Positives
-from divrec_training.towers import with_users
+from divrec_training.embeddings import with_users
 from tests.dgcn.graphs import CPU, graph_of
 
 CONFIG = DgcnConfig(encoder="convolution", dimensions=8, neighbours=3, alpha=1.0)
@@ -34,10 +34,10 @@ def test_each_layer_is_equation_2(depth):
 def test_the_export_is_what_sampling_gives_on_average(depth):
     graph = graph_of([[0, 1, 2], [2, 3], [0, 3]], [[0], [0], [1], [1], [2]])
     encoder = ConvolutionEncoder(graph, replace(CONFIG, depth=depth), CPU)
-    tower = with_users(encoder.export(), graph.likes, graph.strengths, graph.item_categories)
+    embedding = with_users(encoder.export(), graph.likes, graph.strengths, graph.item_categories)
     with torch.no_grad():
         draws = [torch.cat([encoder.users(batch(0, 4)), encoder.items(torch.arange(5))]) for _ in range(400)]
-    expected = np.vstack([tower.users[:1], tower.items])
+    expected = np.vstack([embedding.users[:1], embedding.items])
     assert torch.stack(draws).mean(0).numpy() == pytest.approx(
         expected, abs=0.1 * float(np.abs(expected).max())
     )

@@ -9,10 +9,10 @@ from torch.nn import functional
 from divrec_training.config import configure
 from divrec_training.dgcn.adversary import Adversary
 from divrec_training.dgcn.trainer import fit_dgcn, log_loss
+from divrec_training.embeddings import recall_of, with_users
 from divrec_training.evaluation.metrics import METRICS, list_figures
 from divrec_training.pdgan.bpr import Embeddings
 from divrec_training.pdgan.players import best_unseen
-from divrec_training.towers import recall_of, with_users
 from tests.dgcn.graphs import CPU, planted
 
 # With one taste, a user's home category is all that there is to learn.
@@ -35,8 +35,8 @@ def config_of(**changes):
 def outcome(**changes):
     torch.manual_seed(0)
     fitted = fit_dgcn(GRAPH, config_of(**changes), CPU, None)
-    tower = with_users(fitted.tower, GRAPH.likes, GRAPH.strengths, GRAPH.item_categories)
-    lists = best_unseen(Embeddings(tower.users, tower.items), GRAPH.likes, HOLDOUT.users, 10)
+    embedding = with_users(fitted.embedding, GRAPH.likes, GRAPH.strengths, GRAPH.item_categories)
+    lists = best_unseen(Embeddings(embedding.users, embedding.items), GRAPH.likes, HOLDOUT.users, 10)
     means = list_figures(lists, HOLDOUT.wanted, GRAPH.item_categories, np.array([10])).mean(axis=(0, 1))
     figures = dict(zip(METRICS, means.tolist(), strict=True))
     return Outcome(figures["recall"], figures["entropy"], fitted.curve[-1]["classifier_accuracy"])
@@ -78,4 +78,6 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     config = config_of(anneal=False, epochs=100, patience=2, validation_k=10)
     fitted = fit_dgcn(GRAPH, config, CPU, HOLDOUT)
     assert len(fitted.curve) == fitted.best_epoch + 2 < 100
-    assert recall_of(fitted.tower, GRAPH, HOLDOUT, 10, CPU) == max(epoch["recall"] for epoch in fitted.curve)
+    assert recall_of(fitted.embedding, GRAPH, HOLDOUT, 10, CPU) == max(
+        epoch["recall"] for epoch in fitted.curve
+    )

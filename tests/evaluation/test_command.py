@@ -13,7 +13,7 @@ from divrec_training.data.options import DataOptions
 from divrec_training.evaluation.report import report
 from divrec_training.evaluation.table import print_table
 from tests.service.servers import Service, Site
-from tests.shop import train_quickly
+from tests.shop import likes_of, train_quickly
 
 
 @pytest.fixture
@@ -32,7 +32,9 @@ def run(*arguments):
 
 
 def pairs(model, user, liked):
-    rows = model.likes.at(user) if liked else sorted(set(range(len(model.items))) - set(model.likes.at(user)))
+    rows = (
+        likes_of(model, user) if liked else sorted(set(range(len(model.items))) - set(likes_of(model, user)))
+    )
     return [f"{model.users[user]},{model.items[row]}" for row in rows[:2]]
 
 

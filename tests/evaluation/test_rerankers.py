@@ -3,7 +3,7 @@ import pytest
 
 from divrec.model.arrays import Ragged
 from divrec.ranking.select import Pool
-from divrec_training.evaluation.rerankers import CATEGORY_RIDGE, category_kernel, dpp, dum, mmr
+from divrec_training.evaluation.rerankers import CATEGORY_RIDGE, category_variety, dpp, dum, mmr
 
 SIZES = np.array([25, 40])
 
@@ -15,7 +15,7 @@ def case(most_categories):
     pool = Pool(random.permutation(60)[:40].astype(np.int32), random.standard_normal(40, np.float32), SIZES)
     vectors = np.array([np.isin(range(7), lists[row]) / np.sqrt(len(lists[row])) for row in pool.rows])
     relevance = (pool.scores - pool.scores[:25].min()) / np.ptp(pool.scores[:25])
-    return pool, category_kernel(Ragged.from_lists(lists)), vectors @ vectors.T, relevance
+    return pool, category_variety(Ragged.from_lists(lists)), vectors @ vectors.T, relevance
 
 
 def greedy(pool, worth, k):
@@ -50,7 +50,7 @@ def test_the_category_dpp_against_explicit_determinants(most_categories, ridge):
 
 
 def test_dum_takes_each_item_that_adds_a_category_and_then_goes_round_again():
-    kernel = category_kernel(Ragged.from_lists([[0], [0], [0], [0, 1], [1], [2]]))
+    kernel = category_variety(Ragged.from_lists([[0], [0], [0], [0, 1], [1], [2]]))
     pool = Pool(np.arange(6, dtype=np.int32), np.float32([6, 5, 4, 3, 2, 1]), np.array([6]))
     assert dum(pool, kernel, 10).tolist() == [0, 3, 5, 4, 1, 2]
 

@@ -5,9 +5,10 @@ import pytest
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
+from divrec.model.events import Kind
 from divrec.model.vocabulary import Vocabulary
 from divrec.recommender import Recommender
-from divrec_training.evaluation.methods import Method, all_methods, seen_by, served
+from divrec_training.evaluation.methods import Method, all_methods, served
 from divrec_training.evaluation.metrics import counted_categories
 from divrec_training.evaluation.scoring import compare, user_figures
 from divrec_training.evaluation.validation import measure
@@ -39,16 +40,13 @@ def test_user_figures_average_to_the_compared_ones(trained):
 
 
 def test_no_method_lists_a_seen_item_or_depends_on_the_longest_k(trained):
-    passed = Ragged.from_lists(
-        [row for row in trained[0].by_popularity[:30] if row not in trained[0].likes.at(user)]
-        for user in range(500)
-    )
-    model, users = replace(trained[0], passed=passed), np.arange(20, dtype=np.int32)
-    seen = seen_by(model)
+    events = trained[0].events.copy()
+    events["kind"][::3], events["weight"][::3], events["quantity"][::3] = Kind.RETURN, 0, 0
+    model, users = replace(trained[0], events=events), np.arange(20, dtype=np.int32)
     for method in all_methods(Recommender(Catalogue(model))):
         short, long = method.lists(users, 10), method.lists(users, 100)
         for user in users:
-            assert len(set(long.at(user)) - set(seen.at(user)) - set(passed.at(user))) == 100, method.name
+            assert len(set(long.at(user)) - set(model.events_of(user)["item"])) == 100, method.name
             assert np.array_equal(short.at(user), long.at(user)[:10]), method.name
 
 

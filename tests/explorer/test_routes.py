@@ -3,6 +3,7 @@ import pytest
 from divrec.api.explorer.routes import STATIC
 from tests.explorer.names import ADMIN_KEY, API_KEY
 from tests.service.servers import Client, eventually
+from tests.shop import likes_of
 
 PERSONAL = ["/explorer/users?q=1", "/explorer/random-user", "/explorer/history?user_id=1"]
 GENERAL = ["/explorer/model", "/explorer/items", "/explorer/categories"]
@@ -41,11 +42,11 @@ def test_a_history_follows_events_and_a_deleted_user_is_gone(client, model):
     def history():
         return client.get("/explorer/history", user_id="77").json
 
-    liked = [model.items[row] for row in model.likes.at(model.users.row("77"))]
+    liked = [model.items[row] for row in likes_of(model, model.users.row("77"))]
     assert [item["item_id"] for item in history()["items"]] == liked[::-1][:100]
     assert (
         sum(count for _, count in history()["mix"])
-        == model.item_categories.lengths[model.likes.at(model.users.row("77"))].sum()
+        == model.item_categories.lengths[likes_of(model, model.users.row("77"))].sum()
     )
     client.choose("77", liked[0])
     eventually(lambda: history()["items"][0]["item_id"] == liked[0])

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from divrec.model.arrays import Ragged
-from divrec.model.parts import Kernel
+from divrec.model.contents import Kernel
 from divrec.ranking.select import Variety
+from divrec_training.embeddings import with_users
 from divrec_training.pdgan.bpr import Embeddings, fit_bpr
 from divrec_training.pdgan.config import BprConfig, GanConfig
 from divrec_training.pdgan.players import best_unseen, discriminator_step, generate, generator_step
-from divrec_training.pdgan.trainer import Gan, as_tower, fit_generator
-from divrec_training.towers import with_users
+from divrec_training.pdgan.trainer import Gan, as_embedding, fit_generator
 from tests.dgcn.graphs import planted
 
 GRAPH, HOLDOUT = planted()
@@ -93,16 +93,16 @@ def test_the_best_epoch_is_kept_and_a_refit_repeats_it():
         assert fitted.best_epoch == np.argmax([epoch["precision"] for epoch in fitted.curve])
         assert (fitted.best_epoch == 0) == untouched
         again = fit_generator(GRAPH, KERNEL, config, np.random.default_rng(0), fitted.best_epoch)
-        assert np.array_equal(again.tower.items, fitted.tower.items)
+        assert np.array_equal(again.embedding.items, fitted.embedding.items)
 
 
 def test_the_exported_user_is_the_generators_and_a_new_like_moves_it():
     model, categories = embeddings(0, users=3), Ragged.from_lists([[0]] * 30)
     likes, ones = Ragged.from_lists([[0, 1], [], [2]]), np.ones(4, np.float32)
-    tower = as_tower(model, likes, ones[:3], categories)
-    exported = with_users(tower, likes, ones[:3], categories).users
+    embedding = as_embedding(model, likes, ones[:3], categories)
+    exported = with_users(embedding, likes, ones[:3], categories).users
     assert exported == pytest.approx(model.users * [[1], [0], [1]], abs=1e-6)
-    moved = with_users(tower, Ragged.from_lists([[0, 1], [], [2, 7]]), ones, categories).users
+    moved = with_users(embedding, Ragged.from_lists([[0, 1], [], [2, 7]]), ones, categories).users
     assert moved[2] - exported[2] == pytest.approx((model.items[7] - model.items[2]) / 2, abs=1e-6)
 
 

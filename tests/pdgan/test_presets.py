@@ -4,10 +4,11 @@ import pytest
 from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.artifact import load, save
-from divrec.recommender import Query, Recommender
+from divrec.ranking.question import Query
+from divrec.recommender import Recommender
 from divrec_training.config import configure
 from divrec_training.data.synthetic import synthetic_shop
-from tests.shop import train_quickly
+from tests.shop import ranked, train_quickly
 
 QUICK = {"dgcn": {"epochs": 15, "weight_decay": 0.1}, "generator": {"epochs": 2}, "kernel": {"steps": 20}}
 SHOP = synthetic_shop(users=300, items=400)
@@ -28,22 +29,24 @@ def test_a_preset_trains_saves_and_serves(preset, scorer, parts, tmp_path):
     assert provenance.lift > 1.1
     save(model, provenance, tmp_path)
     recommender = Recommender(Catalogue(load(tmp_path)[0]))
-    for profile in recommender.profile(0), recommender.profile(None, np.int32([3, 4])):
-        assert len(set(recommender.recommend(profile, Query(50)).rows.tolist())) == 50
+    for profile in recommender.profile(0), recommender.profile(None, recent=np.int32([3, 4])):
+        assert len(set(ranked(recommender, profile, k=50).rows.tolist())) == 50
 
 
 def test_paper_reranks_dgcns_candidates_by_the_generators_quality():
     model, _ = train_quickly(SHOP, preset="paper", overrides=QUICK)
     recommender = Recommender(Catalogue(model))
-    rows, scores = recommender.recommend(recommender.profile(5), Query(10))
-    assert (model.matching.activation, model.taste.activation) == ("tanh", "identity")
+    rows, scores = ranked(recommender, 5, k=10)
+    assert (model.matching.activation, model.ranking.activation) == ("tanh", "identity")
     assert scores == pytest.approx(
-        1 / (1 + np.exp(-model.taste.items[rows] @ model.taste.users[5])), abs=1e-5
+        1 / (1 + np.exp(-model.ranking.items[rows] @ model.ranking.users[5])), abs=1e-5
     )
-    assert set(rows.tolist()) <= set(recommender.candidates(recommender.profile(5), 10).rows.tolist())
-    session = recommender.profile(None, np.int32([3, 4]))
-    rows, scores = recommender.recommend(session, Query(10))
-    assert scores == pytest.approx(1 / (1 + np.exp(-model.matching.items[rows] @ session.vector)), abs=1e-5)
+    assert set(rows.tolist()) <= set(
+        recommender.match(recommender.question(recommender.profile(5), Query(10))).tolist()
+    )
+    session = recommender.profile(None, recent=np.int32([3, 4]))
+    rows, scores = ranked(recommender, session, k=10)
+    assert scores == pytest.approx(1 / (1 + np.exp(-model.matching.items[rows] @ session.matching)), abs=1e-5)
 
 
 def test_a_config_changes_only_what_it_names():

@@ -9,7 +9,8 @@ from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.artifact import MANIFEST, load, save
 from divrec.model.vocabulary import Vocabulary
-from divrec.recommender import Query, Recommender
+from divrec.recommender import Recommender
+from tests.shop import ranked
 
 
 def test_a_saved_model_gives_the_same_lists(trained, tmp_path):
@@ -19,7 +20,7 @@ def test_a_saved_model_gives_the_same_lists(trained, tmp_path):
     before, after = (Recommender(Catalogue(each)) for each in (trained[0], model))
     assert manifest.version == written.version
     for user in (None, 0, 9):
-        lists = [each.recommend(each.profile(user), Query(300)) for each in (before, after)]
+        lists = [ranked(each, user, k=300) for each in (before, after)]
         np.testing.assert_array_equal(*lists)
 
 
@@ -53,3 +54,37 @@ def test_ids_go_to_rows_and_back(ids):
     vocabulary = Vocabulary.of(ids[1:])
     assert [vocabulary[row] for row in range(len(vocabulary))] == ids[1:]
     assert [vocabulary.row(id_) for id_ in ids] == [None, *range(len(ids))][: len(ids)]
+
+
+def with_scorer(model, **changes):
+    placement = model.placements["for_you"]
+    placement = replace(placement, scorer=replace(placement.scorer, **changes))
+    return replace(model, placements={**model.placements, "for_you": placement})
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("placements.for_you.scorer.features", lambda names: names[1:], "for_you network does not fit its"),
+        ("placements.for_you.scorer.features", lambda names: ["mood", *names[1:]], "the feature 'mood'"),
+        ("rung_ends", lambda ends: [5, *ends[1:]], r"rungs end at \(5, 20"),
+    ],
+)
+def test_a_manifest_that_does_not_fit_is_refused(trained, tmp_path, name, change, message):
+    manifest = save(*trained, tmp_path)
+    manifest.scalars[name] = change(manifest.scalars[name])
+    (tmp_path / MANIFEST).write_text(manifest.model_dump_json())
+
+    with pytest.raises(DivrecError, match=message):
+        Recommender(Catalogue(load(tmp_path)[0]))
+
+
+def test_a_scorer_reads_its_features_by_name_in_any_order(trained):
+    model = trained[0]
+    scorer = model.placements["for_you"].scorer
+    network = scorer.network._replace(
+        linear=scorer.network.linear[::-1].copy(), hidden=scorer.network.hidden[:, ::-1].copy()
+    )
+    turned = with_scorer(model, features=scorer.features[::-1], network=network)
+    before, after = (ranked(Recommender(Catalogue(each)), 3, diversity=0) for each in (model, turned))
+    np.testing.assert_allclose(before.scores, after.scores, atol=1e-4)

@@ -3,13 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.model.arrays import NO_ROWS
-from divrec.recommender import Query, Recommender
+from divrec.model.events import purchases
+from divrec.ranking.index import CpuIndex
+from divrec.ranking.question import Query
+from divrec.recommender import Recommender
+from divrec_training.indexing import Kind, approximation
+from tests.shop import likes_of, ranked
 
 
 @pytest.fixture(scope="module")
@@ -23,23 +28,32 @@ def recommender(model):
 
 
 @pytest.fixture(scope="module")
-def changed(model):
+def quantised(model):
+    """Few probes of many lists, so that searches come short and have to widen."""
+    items, random = model.matching.items, np.random.default_rng(0)
+    kind = Kind(items.shape[1] // 2, lists=32, probes=4)
+    return CpuIndex(approximation(kind, items, model.by_popularity, np.arange(len(items)), random))
+
+
+@pytest.fixture(scope="module", params=["exact", "quantised"])
+def changed(model, quantised, request):
     """A third of the items gone, some moved, and new ones in old, new and no categories."""
     changes = {model.items[row]: ItemChange(available=False) for row in range(0, len(model.items), 3)}
     changes |= {model.items[row]: ItemChange(categories=[model.categories[0]]) for row in range(1, 90, 3)}
     kinds = [[model.categories[1]], ["Fresh"], None, [model.categories[2], "Fresh"]]
-    changes |= {f"new {n}": ItemChange(n % 7 != 0, kinds[n % 4]) for n in range(60)}
-    return Recommender(Catalogue(model, changes))
+    changes |= {f"new {n}": ItemChange(n % 7 != 0, kinds[n % 4], f"Oak novelty {n}") for n in range(60)}
+    return Recommender(Catalogue(model, changes), quantised if request.param == "quantised" else None)
 
 
 def rows_of(recommender, user, served=NO_ROWS, **query):
-    return recommender.recommend(recommender.profile(user), Query(**query), served).rows
+    return ranked(recommender, user, served, **query).rows
 
 
 def coverage(recommender, user, **query):
     return len(set(recommender.catalogue.categories.take(rows_of(recommender, user, **query)).values))
 
 
+@settings(max_examples=250)
 @given(data=st.data())
 def test_lists_are_distinct_eligible_and_full(model, changed, data):
     catalogue = changed.catalogue
@@ -53,18 +67,28 @@ def test_lists_are_distinct_eligible_and_full(model, changed, data):
         exclude=[catalogue.item_id(row) for row in data.draw(st.lists(st.integers(0, catalogue.size - 1)))],
         max_per_category=data.draw(st.sampled_from([None, 1, 4])),
         include_seen=data.draw(st.booleans()),
+        only_seen=data.draw(st.sampled_from([False, False, True])),
     )
     profile = changed.profile(user)
+    basket = np.array(data.draw(st.lists(st.integers(0, catalogue.size - 1), max_size=3)), np.int32)
+    if len(basket) == 1 and data.draw(st.booleans()):
+        question = changed.similar(profile, query, basket[0])
+    else:
+        question = changed.question(profile, query, basket)
 
-    rows = changed.recommend(profile, query).rows.tolist()
+    first_page = question._replace(query=query._replace(k=data.draw(st.integers(1, query.k))))
+    served = changed.recommend(first_page).rows
+    next_page = question._replace(query=query._replace(k=query.k - len(served)))
+    rows = [*served.tolist(), *changed.recommend(next_page, served).rows.tolist()]
 
     eligible = {
         row
-        for row in np.flatnonzero(catalogue.shelf.eligible).tolist()
+        for row in np.flatnonzero(catalogue.inventory.eligible).tolist()
         if (not query.category or set(query.category) & set(catalogue.category_names(row)))
         and not set(query.exclude_category) & set(catalogue.category_names(row))
         and catalogue.item_id(row) not in query.exclude
-        and (query.include_seen or row not in profile.seen)
+        and row not in basket
+        and (row in profile.hidden if query.only_seen else query.include_seen or row not in profile.hidden)
     }
     counts = Counter(name for row in rows for name in catalogue.category_names(row))
     cap = query.max_per_category or 1001
@@ -77,8 +101,10 @@ def test_lists_are_distinct_eligible_and_full(model, changed, data):
 
 @pytest.mark.parametrize("diversity", [0, 0.5, 1])
 def test_a_user_who_has_seen_all_but_two_items_gets_two(model, recommender, diversity):
-    profile = recommender.profile(None, np.delete(np.arange(len(model.items), dtype=np.int32), [5, 700]))
-    assert sorted(recommender.recommend(profile, Query(300, diversity)).rows) == [5, 700]
+    profile = recommender.profile(
+        None, recent=np.delete(np.arange(len(model.items), dtype=np.int32), [5, 700])
+    )
+    assert sorted(ranked(recommender, profile, k=300, diversity=diversity).rows) == [5, 700]
 
 
 @pytest.mark.parametrize("user", [None, 0, 17])
@@ -92,14 +118,11 @@ def test_short_lists_and_pages_are_parts_of_the_long_list(recommender, user, cap
 
 def test_an_anonymous_copy_of_a_history_gets_the_exported_vectors_and_the_same_list(model, recommender):
     for user in range(0, len(model.users), 10):
-        known, copy = recommender.profile(user), recommender.profile(None, model.likes.at(user))
-        np.testing.assert_allclose(copy.vector, known.vector, atol=1e-6)
-        np.testing.assert_allclose(copy.taste, known.taste, atol=1e-6)
+        known, copy = recommender.profile(user), recommender.profile(None, recent=likes_of(model, user))
+        np.testing.assert_allclose(copy.matching, known.matching, atol=1e-6)
+        np.testing.assert_allclose(copy.ranking, known.ranking, atol=1e-6)
         assert copy.appetite == pytest.approx(known.appetite)
-        assert (
-            recommender.recommend(copy, Query(100)).rows.tolist()
-            == rows_of(recommender, user, k=100).tolist()
-        )
+        assert ranked(recommender, copy, k=100).rows.tolist() == rows_of(recommender, user, k=100).tolist()
 
 
 def test_new_events_leave_the_list_and_pull_it_towards_them(model, recommender):
@@ -110,7 +133,7 @@ def test_new_events_leave_the_list_and_pull_it_towards_them(model, recommender):
     inside = recommender.catalogue.in_categories([category])
     newer = np.append(before[:1], model.by_popularity[inside[model.by_popularity]][:8])
 
-    after = recommender.recommend(recommender.profile(3, newer), Query(30)).rows
+    after = ranked(recommender, recommender.profile(3, purchases(newer, model.now)), k=30).rows
 
     assert not set(after) & set(newer)
     assert inside[after].sum() > inside[before].sum()
@@ -126,7 +149,7 @@ def test_coverage_rises_with_the_knob(recommender, k):
 
 
 def test_pure_relevance_is_in_order_of_score(recommender):
-    scores = recommender.recommend(recommender.profile(4), Query(10, diversity=0)).scores
+    scores = ranked(recommender, 4, k=10, diversity=0).scores
     assert (np.diff(scores) <= 0).all()
 
 
@@ -139,16 +162,16 @@ def test_the_learned_kernel_changes_lists(model, recommender):
 def test_similar_items_share_the_category_and_leave_the_item_out(model, recommender):
     shared = []
     for item in model.by_popularity[:50].tolist():
-        rows = recommender.recommend(recommender.item_profile(item), Query(10, diversity=0)).rows
+        rows = recommender.recommend(recommender.similar(recommender.profile(None), Query(10), item)).rows
         assert item not in rows
         shared.append(recommender.catalogue.in_categories(model.item_categories.at(item))[rows].mean())
-    assert np.mean(shared) > 10 / len(model.categories)  # ten times chance
+    assert np.mean(shared) > 0.9
 
 
 def test_a_new_item_reaches_the_unfiltered_list_of_a_user_who_likes_its_category(model):
     recommender = Recommender(Catalogue(model, {"new": ItemChange(categories=[model.categories[1]])}))
-    fan = recommender.profile(None, model.item_categories.inverted(len(model.categories)).at(1)[:5])
-    assert recommender.catalogue.row("new") in recommender.recommend(fan, Query(40)).rows
+    fan = recommender.profile(None, recent=model.item_categories.inverted(len(model.categories)).at(1)[:5])
+    assert recommender.catalogue.row("new") in ranked(recommender, fan, k=40).rows
 
 
 def test_an_unknown_category_is_named(recommender):
@@ -156,12 +179,36 @@ def test_an_unknown_category_is_named(recommender):
         rows_of(recommender, 0, category=["Nonesuch"])
 
 
-def test_restocking_equals_a_rebuild(model):
-    gone = {model.items[row]: False for row in model.by_popularity[:200].tolist()} | {"new": False}
-    before = Catalogue(model, {"new": ItemChange(), model.items[0]: ItemChange(available=False)})
-    stock = gone | {model.items[0]: True}
+CHANGES = st.builds(
+    ItemChange,
+    available=st.none() | st.booleans(),
+    categories=st.none() | st.lists(st.sampled_from(["Desks", "Toys", "Fresh"]), max_size=2),
+    title=st.sampled_from(["Oak mug", "茶杯"]),
+)
 
-    rebuilt = Catalogue(model, {item_id: ItemChange(available) for item_id, available in stock.items()})
 
-    np.testing.assert_equal(before.restocked(stock).shelf, rebuilt.shelf)
-    assert before.shelf.eligible_count == len(model.items)
+@given(st.lists(st.tuples(st.integers(0, 4), CHANGES), max_size=6))
+def test_changes_one_at_a_time_equal_a_rebuild(model, steps):
+    ids = [*(model.items[row] for row in model.by_popularity[[0, 100, -1]]), "a", "b"]
+    steps = [(ids[at], change) for at, change in steps]
+    catalogue = untouched = Catalogue(model)
+
+    for item_id, each in steps:
+        catalogue = catalogue.changed({item_id: each})
+
+    rebuilt = Catalogue(model, dict(steps))
+    np.testing.assert_equal(catalogue.inventory, rebuilt.inventory)
+    np.testing.assert_equal(catalogue.facets.terms, rebuilt.facets.terms)
+    for row in rebuilt.rows(ids).tolist():
+        assert (catalogue.title(row), catalogue.category_names(row)) == (
+            rebuilt.title(row),
+            rebuilt.category_names(row),
+        )
+    np.testing.assert_equal(
+        (untouched.inventory, untouched.facets), (Catalogue(model).inventory, Catalogue(model).facets)
+    )
+
+
+def test_a_stock_row_for_an_unknown_id_is_no_item(model):
+    catalogue = Catalogue(model, {"on": ItemChange(available=True), "off": ItemChange(available=False)})
+    assert (catalogue.size, catalogue.withdrawn) == (len(model.items), {"off"})

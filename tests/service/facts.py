@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from tests.shop import likes_of
+
 ODD_IDS = ["007", "7", "NA", "1e5", "a/b", "é", 'say "hi"\\', "50% +?#&", "=1+1", "-2+3"]
 
 
@@ -16,8 +18,11 @@ class Facts:
         }
         self.likes, self.seen = {}, {}
         for row, user_id in enumerate(self.users):
-            self.likes[user_id] = [self.items[item] for item in model.likes.at(row)]
-            self.seen[user_id] = {*self.likes[user_id], *(self.items[item] for item in model.passed.at(row))}
+            self.likes[user_id] = [self.items[item] for item in likes_of(model, row)]
+            self.seen[user_id] = {
+                *self.likes[user_id],
+                *(self.items[item] for item in model.events_of(row)["item"]),
+            }
 
     def category_counts(self, item_ids):
         return Counter(name for item_id in item_ids for name in self.categories[item_id])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from divrec.errors import DivrecError
-from divrec.recommender import Query
+from divrec.ranking.question import Query
 from divrec.serving.export import job
 from divrec.serving.export.files import read_user_ids
 from tests.service.facts import ODD_IDS

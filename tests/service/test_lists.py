@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 
 from divrec.catalogue.items import Catalogue
-from divrec.recommender import Query, Recommender
+from divrec.model.arrays import Ragged
+from divrec.recommender import Recommender
 from tests.service.facts import ODD_IDS
+from tests.shop import ranked
 
 
 def scored(item_ids, scores):
@@ -18,7 +20,7 @@ def scored(item_ids, scores):
 @pytest.mark.parametrize("k", [1, 20, 300, 1000])
 def test_a_reply_is_the_recommenders_list(service, first, k):
     recommender = Recommender(Catalogue(first.model))
-    rows, scores = recommender.recommend(recommender.profile(3), Query(k))
+    rows, scores = ranked(recommender, 3, k=k)
     for client in service.clients:
         reply = client.recommend(first.users[3], k=k)
         assert reply.ids == [first.items[row] for row in rows]
@@ -178,7 +180,7 @@ def test_rerank_keeps_unknown_items_and_takes_every_option(client, first):
 
 
 def test_details_give_true_reasons(client, first):
-    model, related = first.model, first.model.scorer.signals.related
+    model, related = first.model, Ragged(*first.model.neighbours["reasons"][:2])
     start = client.recommend("u8", k=5, details=True)
     items = (
         start.json["items"]
@@ -193,6 +195,7 @@ def test_details_give_true_reasons(client, first):
         assert (item["title"], item["categories"]) == (model.titles[row], first.categories[item["item_id"]])
         added = [name for name in item["categories"] if name not in covered]
         assert reason["adds_category"] == (added[0] if added else None)
+        assert "adds" not in reason["text"]
         covered.update(added)
         assert set(reason["because_of"]) <= set(first.likes["u8"])
         for liked in map(first.items.index, reason["because_of"]):

@@ -223,7 +223,7 @@ def test_the_openapi_document_holds_under_generated_requests(tmp_path, first):
 def test_sigterm_finishes_a_request_in_flight_and_a_damaged_model_gives_way(tmp_path, first):
     site = Site(tmp_path)
     good, damaged = site.publish(*first.artifact), site.publish(*first.artifact)
-    (tmp_path / "models" / damaged / "weights.npy").write_bytes(b"")
+    (tmp_path / "models" / damaged / "popularity.npy").write_bytes(b"")
     body = json.dumps({"events": [{"user_id": "u", "item_id": "i"}]}).encode()
     with Service(site, workers=1) as service:
         [client] = service.clients

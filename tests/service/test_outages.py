@@ -10,9 +10,10 @@ from http.client import HTTPException
 
 import obstore.store
 
-from divrec.catalogue.items import Catalogue
-from divrec.recommender import Query, Recommender
+from divrec.catalogue.items import Catalogue, ItemChange
+from divrec.recommender import Recommender
 from tests.service.servers import PASSWORD, Postgres, Redis, Service, Site, eventually
+from tests.shop import ranked
 
 USERS = [f"u{number}" for number in range(1, 41)]
 CONNECTIONS = 3
@@ -20,11 +21,10 @@ LONGEST_SECONDS = 200
 
 
 def lists_of(facts, hidden):
-    recommender = Recommender(Catalogue(facts.model).restocked({hidden: False}))
-    profiles = {user_id: recommender.profile(facts.model.users.row(user_id)) for user_id in USERS}
+    recommender = Recommender(Catalogue(facts.model, {hidden: ItemChange(available=False)}))
     return {
-        user: [facts.items[row] for row in recommender.recommend(profile, Query()).rows]
-        for user, profile in profiles.items()
+        user: [facts.items[row] for row in ranked(recommender, facts.model.users.row(user)).rows]
+        for user in USERS
     }
 
 
@@ -109,7 +109,7 @@ def swap_models(site, replicas, versions, models):
         # A version that is sound when it is activated, and damaged before any server fetches it.
         withheld = registry.publish(facts.model, facts.artifact[1].model_copy(update={"lift": 0.0}))
         registry.load(corrupt := withheld.manifest.version)
-        obstore.store.S3Store.from_url(site.settings.store_url).put(f"{corrupt}/weights.npy", b"junk")
+        obstore.store.S3Store.from_url(site.settings.store_url).put(f"{corrupt}/popularity.npy", b"junk")
         registry.activate(corrupt)
         for replica in replicas:
             eventually(lambda client=replica.clients[0]: client.metric("model_refused") == 1)

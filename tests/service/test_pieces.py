@@ -27,7 +27,7 @@ SCORES = st.floats(-(2.0**40), 2.0**40, width=32)
 
 @given(st.dictionaries(st.text(min_size=1), SCORES, max_size=5), st.lists(SCORES, max_size=5))
 def test_the_writer_agrees_with_json(first, new, old):
-    catalogue = Catalogue(first.model, dict.fromkeys(new, ItemChange()))
+    catalogue = Catalogue(first.model, dict.fromkeys(new, ItemChange(title="")))
     ids = [*new, *(first.items[row] for row in first.model.by_popularity[: len(old)])]
     ranked = Ranked(catalogue.rows(ids), np.array([*new.values(), *old], np.float32))
     text, coverage = Writer(catalogue).write(ranked)

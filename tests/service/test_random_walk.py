@@ -35,7 +35,6 @@ class Walk:
     def stock(self):
         items, available = self.some_items(60), self.random.random() < 0.4
         self.client.stock(items, available)
-        self.listed.update(items)
         self.hidden = self.hidden - set(items) if available else self.hidden | set(items)
 
     def describe(self):

@@ -112,7 +112,7 @@ def test_a_damaged_version_cannot_be_activated(tmp_path, first, damage):
 
 def test_a_non_finite_model_is_not_published(registry, first):
     with pytest.raises(DivrecError, match="non-finite"):
-        registry.publish(replace(first.model, weights=first.model.weights * np.nan), Provenance())
+        registry.publish(replace(first.model, popularity=first.model.popularity * np.nan), Provenance())
     assert registry.manifests() == []
 
 
@@ -145,7 +145,7 @@ def test_s3_holds_versions_for_machines_that_share_only_the_database(tmp_path, f
         for version in versions:
             assert np.array_equal(registry.load(version)[0].matching.items, first.model.matching.items)
         assert sorted(path.name for path in tmp_path.glob("server/downloads/*")) == sorted(versions[1:])
-        (tmp_path / "server" / "downloads" / versions[1] / "weights.npy").write_bytes(b"")
+        (tmp_path / "server" / "downloads" / versions[1] / "popularity.npy").write_bytes(b"")
         with pytest.raises(DivrecError, match="damaged"):
             registry.load(versions[1])
         registry.load(versions[1])  # the bad copy was dropped

@@ -6,8 +6,8 @@ import torch
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
-from divrec.model.events import purchases
-from divrec.recommender import Query, Recommender
+from divrec.model.events import Kind, purchases
+from divrec.recommender import Recommender
 from divrec_training.calibration import RESOLUTION, fit_appetite
 from divrec_training.config import configure
 from divrec_training.data.dataset import Interactions
@@ -15,14 +15,12 @@ from divrec_training.data.split import histories_of, split
 from divrec_training.evaluation.scoring import user_figures
 from divrec_training.pipeline import run_trial, train
 from divrec_training.progress import Progress
-from tests.shop import QUICK, train_quickly
+from tests.shop import QUICK, ranked, train_quickly
 
 
 def lists_of(model, k=30, diversity=0.5):
     recommender = Recommender(Catalogue(model))
-    return [
-        recommender.recommend(recommender.profile(u), Query(k, diversity)).rows.tolist() for u in range(50)
-    ]
+    return [ranked(recommender, u, k=k, diversity=diversity).rows.tolist() for u in range(50)]
 
 
 def test_the_same_data_and_seed_give_the_same_model(shop, trained):
@@ -68,7 +66,7 @@ def test_data_without_categories_still_gets_varied_lists(shop):
 
     assert true_coverage(0) < true_coverage(0.5) < true_coverage(1)
     recommender = Recommender(Catalogue(model))
-    assert len(recommender.recommend(recommender.profile(0), Query(300, max_per_category=1)).rows) == 300
+    assert len(ranked(recommender, 0, k=300, max_per_category=1).rows) == 300
 
 
 def test_appetite_follows_the_history_and_shrinks_when_it_is_short():
@@ -87,19 +85,21 @@ def test_a_repeat_moves_to_the_end_and_a_dislike_is_only_seen():
     users, items = np.array([[0, 0, 0, 0, 2], [5, 6, 7, 5, 6]], np.int32)
     rows = Interactions(users, purchases(items, 0), np.ones(5, bool), timed=False)
     rows.events["weight"] = [3, 1, 0, 1, 1]
+    rows.events["kind"][2] = Kind.DISLIKE
 
     histories = histories_of(rows, 3)
 
     assert [histories.likes.at(user).tolist() for user in range(3)] == [[6, 5], [], [6]]
     assert histories.strengths.tolist() == [1, 3, 1]
-    assert histories.passed.at(0).tolist() == [7]
+    assert histories.hidden.at(0).tolist() == [6, 7, 5]
 
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_holdout_has_only_pairs_that_were_not_fitted(shop, timed):
     rows = shop.interactions if timed else replace(shop.interactions, timed=False)
 
-    kept, holdout = split(replace(shop, interactions=rows), 0.15, np.random.default_rng(0))
+    parts = split(replace(shop, interactions=rows), 0.15, np.random.default_rng(0))
+    kept, holdout = parts.kept.interactions, parts.holdout
 
     held = set(zip(holdout.users[holdout.wanted.owners], holdout.wanted.values, strict=True))
     assert held

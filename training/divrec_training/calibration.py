@@ -1,7 +1,7 @@
 """Choosing how much variety each stretch of the list gets, and each user."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
-from divrec.model.parts import Appetite
-from divrec.ranking.profile import appetites, overlaps, varieties
-from divrec.ranking.rungs import ENDS, RUNG_ENDS
+from divrec.model.contents import RUNG_ENDS, Appetite
+from divrec.ranking.appetite import appetites, overlaps, varieties
+from divrec.ranking.question import Query
+from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import NO_CAP, Pool, Variety, select
 from divrec.recommender import Recommender
-from divrec_training.graph import Holdout
-from divrec_training.machines import in_threads
+from divrec_training.distributed import in_threads
+from divrec_training.replay import Case
 
 # Where each stretch (1-10, 11-100, beyond) is measured.
 STRETCH_ENDS = (10, 100, 300)
@@ -32,7 +33,6 @@ RESOLUTION = 0.5
 WIDEST_BUDGET = 0.3
 # A short list has few hits, so it takes more users to measure; it is also cheap.
 USERS, WIDEST_USERS, MIN_USERS = (6000, 2500, 1200), (600, 200, 100), 30
-UNCALIBRATED = (0.5, 2.0)
 
 
 class Outcome(NamedTuple):
@@ -53,37 +53,42 @@ def fit_appetite(likes: Ragged, item_categories: Ragged, strength: float) -> App
     return Appetite(appetites(appetite, likes, item_categories), usual, appetite.centre, slope)
 
 
-def flat_weights(levels: tuple[float, float]) -> Floats:
-    return np.repeat(np.array(levels, np.float32)[:, None], len(ENDS), axis=1)
-
-
 def rung_weights(stretch_weights: list[float]) -> Floats:
-    """Within a stretch the weight climbs to its full size, or its first places would bear all the cost."""
+    """Within a stretch the weight climbs to its full size, or its first places would bear all the cost.
+
+    Stretches beyond the given ones keep the last weight.
+    """
     weights = np.zeros(len(ENDS), np.float32)
     for rung, end in enumerate(RUNG_ENDS):
         stretch = min(int(np.searchsorted(STRETCH_ENDS, end)), len(STRETCH_ENDS) - 1)
         if stretch < len(stretch_weights):
             weights[rung] = stretch_weights[stretch] * min(end / STRETCH_ENDS[stretch], 1) ** 0.5
+        elif stretch_weights:
+            weights[rung] = stretch_weights[-1]
     return weights
 
 
-def calibrate(recommender: Recommender, holdout: Holdout, budget: float) -> Floats:
-    """Each rung's weight at diversity 0.5 and at 1."""
-    if len(holdout) < MIN_USERS:
-        return flat_weights(UNCALIBRATED)
+def calibrate(
+    recommender: Recommender, cases: Sequence[Case], budget: float, stretches: int
+) -> Floats | None:
+    """Each rung's weight at diversity 0.5 and at 1, from this many stretches; None with too few cases."""
+    if len(cases) < MIN_USERS:
+        return None
     usual: list[float] = []
     widest: list[float] = []
-    for length, user_count, widest_count in zip(STRETCH_ENDS, USERS, WIDEST_USERS, strict=True):
-        trials = _trials(recommender, holdout.part(stop=user_count), length)
+    for length, user_count, widest_count in list(zip(STRETCH_ENDS, USERS, WIDEST_USERS, strict=True))[
+        :stretches
+    ]:
+        samples = [_sample(recommender, case, length) for case in cases[:user_count]]
         variety = recommender.catalogue.variety
-        usual.append(_stretch_weight(trials, variety, usual, budget))
-        most = _stretch_weight(trials[:widest_count], variety, widest, max(WIDEST_BUDGET, budget))
+        usual.append(_stretch_weight(samples, variety, usual, budget))
+        most = _stretch_weight(samples[:widest_count], variety, widest, max(WIDEST_BUDGET, budget))
         widest.append(max(most, 1.5 * usual[-1], GRID[1]))
     return np.stack([rung_weights(usual), rung_weights(widest)])
 
 
-class _Trial(NamedTuple):
-    """A held-out user's scored pool, to try weights on."""
+class _Sample(NamedTuple):
+    """A case's scored pool, to try weights on."""
 
     pool: Pool
     appetite: float
@@ -91,26 +96,25 @@ class _Trial(NamedTuple):
     """What each item of the pool adds to recall, and to expected recall."""
 
 
-def _trials(recommender: Recommender, holdout: Holdout, length: int) -> list[_Trial]:
-    trials = []
-    for place, user in enumerate(holdout.users.tolist()):
-        profile, wanted = recommender.profile(user), holdout.wanted.at(place)
-        pool = recommender.candidates(profile, length)
-        chances = np.exp(pool.scores - pool.scores.max())
-        hits = np.isin(pool.rows, wanted, kind="table") / np.float32(len(wanted))
-        trials.append(_Trial(pool, profile.appetite, np.stack([hits, chances / chances.sum()], axis=1)))
-    return trials
+def _sample(recommender: Recommender, case: Case, length: int) -> _Sample:
+    question = case.question(recommender, Query(length))
+    pool = case.pool(recommender, question)
+    chances = np.exp(pool.scores - pool.scores.max(initial=-np.inf))
+    hits = np.isin(pool.rows, case.wanted, kind="table") / np.float32(len(case.wanted))
+    return _Sample(pool, question.user.appetite, np.stack([hits, chances / chances.sum()], axis=1))
 
 
-def _outcome(trials: list[_Trial], variety: Variety, weights: Floats, length: int) -> Outcome:
+def _outcome(samples: list[_Sample], variety: Variety, weights: Floats, length: int) -> Outcome:
     def pick(first: int, end: int) -> list[Rows]:
-        block = trials[first:end]
-        return [select(t.pool, variety, ENDS, weights * t.appetite, NO_ROWS, length, NO_CAP) for t in block]
+        block = samples[first:end]
+        return [select(s.pool, variety, ENDS, weights * s.appetite, NO_ROWS, length, NO_CAP) for s in block]
 
     # A short list is done sooner than threads can hand over the interpreter's lock.
-    picks = list(chain(*in_threads(pick, len(trials)))) if length > STRETCH_ENDS[0] else pick(0, len(trials))
-    lists = [trial.pool.rows.take(places) for trial, places in zip(trials, picks, strict=True)]
-    worths = [trial.worths.take(places, axis=0) for trial, places in zip(trials, picks, strict=True)]
+    picks = (
+        list(chain(*in_threads(pick, len(samples)))) if length > STRETCH_ENDS[0] else pick(0, len(samples))
+    )
+    lists = [sample.pool.rows.take(places) for sample, places in zip(samples, picks, strict=True)]
+    worths = [sample.worths.take(places, axis=0) for sample, places in zip(samples, picks, strict=True)]
     categories = variety.categories.take(np.concatenate(lists))
     users = np.repeat(np.arange(len(lists)), list(map(len, lists)))
     covered = np.zeros((len(lists), variety.category_count), np.bool_)
@@ -123,15 +127,15 @@ def _outcome(trials: list[_Trial], variety: Variety, weights: Floats, length: in
     )
 
 
-def _stretch_weight(trials: list[_Trial], variety: Variety, earlier: list[float], budget: float) -> float:
+def _stretch_weight(samples: list[_Sample], variety: Variety, earlier: list[float], budget: float) -> float:
     """For the stretch after the `earlier` ones, the smallest weight that reaches nearly all the coverage
     that the budget allows."""
     length = STRETCH_ENDS[len(earlier)]
-    plain = _outcome(trials, variety, rung_weights([]), length)
+    plain = _outcome(samples, variety, rung_weights([]), length)
 
     @cache
     def at(step: int) -> Outcome:
-        return _outcome(trials, variety, rung_weights([*earlier, GRID[step]]), length)
+        return _outcome(samples, variety, rung_weights([*earlier, GRID[step]]), length)
 
     def affordable(step: int) -> bool:
         losses, allowed = plain.recalls - at(step).recalls, budget * plain.recalls.mean()

@@ -17,7 +17,7 @@ from pydantic import (
 from divrec.errors import DivrecError
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.pdgan.config import GanConfig, KernelConfig
-from divrec_training.scoring.network import FEATURES
+from divrec_training.scoring.placements import FEATURE_NAMES
 
 
 class Section(BaseModel):
@@ -30,13 +30,13 @@ class ScorerConfig(Section):
     """The second embedding that a scorer reads: implicit least squares, or PD-GAN's generator."""
     taste_dimensions: int = Field(default=64, ge=1, le=1024)
     ignore: tuple[str, ...] = ()
-    """Features that the learned scorer does without."""
+    """Features that the learned scorers do without."""
 
     @field_validator("ignore")
     @classmethod
     def _known_features(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := [name for name in names if name not in FEATURES]:
-            raise ValueError(f"unknown feature {unknown[0]!r}; choose from {', '.join(FEATURES)}")
+        if unknown := [name for name in names if name not in FEATURE_NAMES]:
+            raise ValueError(f"unknown feature {unknown[0]!r}; choose from {', '.join(FEATURE_NAMES)}")
         return names
 
     @model_validator(mode="after")
@@ -48,7 +48,7 @@ class ScorerConfig(Section):
 
 class VarietyConfig(Section):
     recall_budget: float = Field(default=0.03, ge=0, lt=1)
-    """The share of validation recall that diversity=0.5 may cost."""
+    """The share of validation recall that diversity=0.5 may cost "for you". Other lists get a third of it."""
     weights: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     """Fixed weights at diversity 0.5 and 1, in place of calibration."""
     factor_weight: float = Field(default=0.1, ge=0)

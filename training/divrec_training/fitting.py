@@ -1,6 +1,7 @@
-"""Fitting every part of a model to one set of rows."""
+"""Fitting everything that comes from one set of rows: embeddings, the kernel, tables and statistics."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,29 +9,36 @@ import numpy as np
 import torch
 
 from divrec.model.arrays import Ragged
-from divrec.model.parts import Kernel, Model, Scorer
+from divrec.model.contents import Kernel, Model, Neighbours, Placement, Scorer, Terms
+from divrec.model.events import Kind
 from divrec.model.vocabulary import Texts, Vocabulary
-from divrec_training.calibration import UNCALIBRATED, fit_appetite, flat_weights
+from divrec_training.calibration import fit_appetite
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
-from divrec_training.data.split import Histories
+from divrec_training.data.split import Histories, ages_of, histories_of
 from divrec_training.dgcn.trainer import Fitted, fit_dgcn
-from divrec_training.graph import Holdout
+from divrec_training.embeddings import with_users
+from divrec_training.graph import Graph, Holdout
 from divrec_training.indexing import exact_index
+from divrec_training.orders import best_orders, visits_of
 from divrec_training.pdgan.kernel import fit_kernel
 from divrec_training.pdgan.trainer import fit_generator
 from divrec_training.progress import Progress
-from divrec_training.scoring.network import match_only
-from divrec_training.scoring.signals import fit_signals
-from divrec_training.scoring.taste import fit_taste
-from divrec_training.towers import with_users
+from divrec_training.scoring import neighbours
+from divrec_training.scoring.least_squares import fit_least_squares
+from divrec_training.scoring.placements import RECIPES, flat_weights
+from divrec_training.scoring.statistics import item_statistics
+from divrec_training.scoring.terms import item_terms, stand_ins_of, with_postings
+
+# Until validation says otherwise, and at the least, the items without events get this share of all choices.
+UNSOLD_SHARE = 0.02
 
 
 class Fit(NamedTuple):
     model: Model
-    """With an exact index, a scorer that only matches, and uncalibrated weights."""
+    """With an exact index, and placements whose weights are the fixed ones."""
     epochs: dict[str, int]
-    """The best epoch of each part that stops early."""
+    """The best epoch of each embedding that stops early."""
     curves: dict[str, Any]
 
 
@@ -43,51 +51,116 @@ class Fitter:
     random: np.random.Generator
     progress: Progress
 
-    def fit(self, histories: Histories, until: Holdout | dict[str, int], label: str) -> Fit:
-        """Stop early on a holdout, or after the epochs of an earlier fit."""
+    def fit(self, data: Dataset, until: Holdout | dict[str, int], label: str) -> Fit:
+        """`data` is all rows or some. Stop early on a holdout, or after an earlier fit's epochs."""
         config, categories, stage = self.config, self.item_categories, self.progress.stage
+        rows, variety, fits = data.interactions, config.variety, dict[str, Fitted]()
+        histories = histories_of(rows, len(data.user_ids))
         graph = histories.graph(categories)
-        variety, parts = config.variety, dict[str, Fitted]()
 
-        def stop(part: str) -> Holdout | int | None:
-            return until if isinstance(until, Holdout) else until.get(part)
+        def stop(name: str) -> Holdout | int | None:
+            return until if isinstance(until, Holdout) else until.get(name)
 
         if config.matching == "dgcn":
             with stage(f"{label} DGCN") as show:
-                parts["dgcn"] = fit_dgcn(graph, config.dgcn, self.device, stop("dgcn"), show)
+                fits["dgcn"] = fit_dgcn(graph, config.dgcn, self.device, stop("dgcn"), show)
         with stage(f"{label} the DPP kernel"):
             factors = fit_kernel(graph, config.kernel, self.random)
             kernel = Kernel(factors, config.kernel.ridge, variety.factor_weight, variety.category_weight)
         if "generator" in (config.matching, config.scorer.taste):
             with stage(f"{label} the generator") as show:
-                end = config.generator.epochs if (end := stop("generator")) is None else end
-                parts["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
+                end = stop("generator")
+                fits["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
         with stage(f"{label} item signals"):
-            generator, dimensions = config.scorer.taste == "generator", config.scorer.taste_dimensions
-            taste = parts["generator"].tower if generator else fit_taste(graph, dimensions, self.random)
-            signals = fit_signals(graph, histories.repeats[histories.fitted], self.dataset.titles)
-        popularity, matching = graph.log_popularity(), parts[config.matching].tower
+            if config.scorer.taste == "generator":
+                ranking = fits["generator"].embedding
+            else:
+                ranking = fit_least_squares(graph, config.scorer.taste_dimensions, self.random)
+            popularity = graph.log_popularity()
+            by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
+            has_events = _has_events(data)
+            known = by_popularity[has_events[by_popularity]]
+            terms = with_postings(self._terms, known)
+            tables = _tables(data, histories, graph) | {"title": neighbours.alike(terms, has_events)}
+            sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
+            sold = sold.compress(sold["weight"] > 0)
+            statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
+        matching, (users, items, titles, names) = fits[config.matching].embedding, self._names
         model = Model(
-            *self._names,
+            users=users,
+            event_starts=rows.starts(len(users)),
+            events=rows.events,
+            event_rules=data.event_rules,
+            export=data.export,
+            now=float(rows.events["time"][rows.fitted].max()),
+            items=items,
+            titles=titles,
+            categories=names,
             item_categories=categories,
-            likes=histories.likes,
-            strengths=histories.strengths,
-            passed=histories.passed,
+            terms=terms,
+            offered=data.offered,
+            fees=data.fees,
+            stand_ins=stand_ins_of(terms, popularity, data.item_ids, known),
+            unsold_share=UNSOLD_SHARE,
             popularity=popularity,
-            by_popularity=np.argsort(-popularity, kind="stable").astype(np.int32),
+            by_popularity=by_popularity,
+            statistics=statistics,
+            neighbours=tables,
             matching=with_users(matching, histories.likes, histories.strengths, categories),
-            taste=with_users(taste, histories.likes, histories.strengths, categories),
-            scorer=Scorer(config.scorer.kind, signals, match_only()),
+            ranking=with_users(ranking, histories.likes, histories.strengths, categories),
+            index=exact_index(matching.items),
+            placements=_fixed_placements(config, tables),
             kernel=kernel,
             appetite=fit_appetite(histories.likes, categories, variety.personalisation),
-            weights=flat_weights(variety.weights or UNCALIBRATED),
-            index=exact_index(matching.items),
         )
-        epochs = {name: part.best_epoch for name, part in parts.items()}
-        return Fit(model, epochs, {name: part.curve for name, part in parts.items()})
+        epochs = {name: fit.best_epoch for name, fit in fits.items()}
+        return Fit(model, epochs, {name: fit.curve for name, fit in fits.items()})
 
     @cached_property
     def _names(self) -> tuple[Vocabulary, Vocabulary, Texts, Vocabulary]:
         data = self.dataset
         users, items, categories = map(Vocabulary.of, (data.user_ids, data.item_ids, data.category_names))
         return users, items, Texts.of(data.titles), categories
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return item_terms(self.dataset)
+
+
+def _has_events(data: Dataset) -> np.typing.NDArray[np.bool_]:
+    """Being shown is no event of an item's own. One that the k-core drops has events all the same."""
+    flags = np.zeros(len(data.item_ids), np.bool_)
+    for events in data.interactions.events, data.guest_events:
+        flags[events["item"][events["kind"] != Kind.IMPRESSION]] = True
+    return flags
+
+
+def _tables(data: Dataset, histories: Histories, graph: Graph) -> dict[str, Neighbours]:
+    rows, guests, size = data.interactions, data.guest_events, graph.item_count
+    liked = rows.where(histories.standing & rows.fitted & ~data.fees[rows.item_rows])
+    orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
+    tables = {"related": neighbours.related(graph)}
+    tables["reasons"] = neighbours.reasons(orders or neighbours.latest_likes(graph), size)
+    if orders:
+        tables["together"] = neighbours.together(orders, ages_of(orders.times, rows), size)
+    if visits := visits_of(liked.user_rows, liked.events):
+        tables["follows"] = neighbours.follows(visits, ages_of(visits.times, rows), size)
+        tables["onward"] = neighbours.onward(tables["follows"])
+    return tables
+
+
+def _fixed_placements(config: Config, tables: Mapping[str, Neighbours]) -> dict[str, Placement]:
+    placements = {name: recipe.placement(tables) for name, recipe in RECIPES.items()}
+    for_you, popular, kind = placements["for_you"], placements["popular"], config.scorer.kind
+    if kind != "learned":  # the papers score every history in one way
+        sigmoid = kind == "generator"
+        for_you = replace(for_you, scorer=Scorer.linear({"taste" if sigmoid else "match": 1}, sigmoid))
+        popular = replace(popular, scorer=replace(popular.scorer, sigmoid=sigmoid))
+    if config.variety.weights:
+        for_you = replace(for_you, weights=flat_weights(config.variety.weights))
+    placements |= {"for_you": for_you, "popular": replace(popular, weights=for_you.weights)}
+    if kind != "learned":
+        placements["next"] = for_you
+    if kind == "generator":  # it has a vector only for the users that it was trained on
+        placements["newcomer"] = replace(for_you, scorer=Scorer.linear({"match": 1}, sigmoid=True))
+    return placements

@@ -21,6 +21,16 @@ class Graph:
     """For each like, the share of all rows that are newer; 0 without timestamps."""
     item_categories: Ragged
     """At least one category for each item."""
+    histories: tuple[Ragged, Floats] | None = None
+    """Likes and strengths with those that are not learned from, if any. Users are measured on these."""
+
+    @property
+    def known_likes(self) -> Ragged:
+        return self.histories[0] if self.histories else self.likes
+
+    @property
+    def known_strengths(self) -> Floats:
+        return self.histories[1] if self.histories else self.strengths
 
     @property
     def user_count(self) -> int:
@@ -59,7 +69,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Holdout:
-    """Likes that a model was not fitted to, and that its users had not seen before."""
+    """Likes that a model was not fitted to, and that its users had not had before."""
 
     users: Rows
     wanted: Ragged

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Floats, Rows
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.ranking.index import USUAL_COUNT, CpuIndex
-from divrec.recommender import Query, Recommender
+from divrec.ranking.profile import Profile
+from divrec.ranking.question import Query
+from divrec.recommender import Recommender
 
 EXACT_UP_TO = 3000
 LISTS_FROM, LIST_SIZE, MAX_LISTS = 30_000, 256, 8192
@@ -54,7 +56,7 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
     """The model, which comes with an exact index, and what was chosen."""
     items = model.matching.items
     if len(items) > EXACT_UP_TO:
-        users = random.permutation(np.flatnonzero(model.likes.lengths))[: 2 * CHECKED_USERS]
+        users = random.permutation(np.flatnonzero(np.diff(model.event_starts)))[: 2 * CHECKED_USERS]
         examples, checked = users[::2], users[-1::-2].tolist()
         catalogue = Catalogue(model)
         exact = Recommender(catalogue)
@@ -112,9 +114,13 @@ def approximation(
 
 def _expected_hits(recommender: Recommender, users: list[int]) -> NDArray[np.float64]:
     """Users x lengths: the log of a list's total chance of being liked, up to a constant for each user."""
-    queries = [Query(k, diversity=0) for k in CHECKED_LENGTHS]
-    lists = [[recommender.recommend(recommender.profile(user), query) for query in queries] for user in users]
-    return np.array([[np.logaddexp.reduce(ranked.scores, initial=-1e9) for ranked in row] for row in lists])
+    is_chance = recommender.model.placements["for_you"].scorer.sigmoid
+
+    def total(user: Profile, k: int) -> float:
+        scores = recommender.recommend(recommender.question(user, Query(k, diversity=0))).scores
+        return float(np.log(scores.sum() + 1e-9) if is_chance else np.logaddexp.reduce(scores, initial=-1e9))
+
+    return np.array([[total(user, k) for k in CHECKED_LENGTHS] for user in map(recommender.profile, users)])
 
 
 def _serialised(index: Any) -> NDArray[np.uint8]:

@@ -10,8 +10,8 @@ from divrec.storage.registry import Registry
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.summary import print_summary
+from divrec_training.distributed import choose_device, process_group, process_rank
 from divrec_training.evaluation.table import print_table
-from divrec_training.machines import choose_device, process_group, process_rank
 from divrec_training.pipeline import train
 from divrec_training.progress import Progress
 

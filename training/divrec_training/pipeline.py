@@ -1,6 +1,7 @@
-"""split -> fit -> learn the scorer -> calibrate -> measure -> refit on all rows -> index"""
+"""split -> fit -> learn and calibrate each placement -> measure -> refit on all rows -> index -> check"""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import NamedTuple
@@ -13,25 +14,35 @@ import torch
 from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
-from divrec.model.artifact import Provenance, require_finite
-from divrec.model.parts import Model, Network
+from divrec.model.artifact import Provenance, check
+from divrec.model.contents import Model, Placement
+from divrec.model.events import Kind
+from divrec.ranking.features import repeats
 from divrec.recommender import Recommender
-from divrec_training.calibration import calibrate
+from divrec_training.calibration import STRETCH_ENDS, calibrate
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
-from divrec_training.data.split import Histories, histories_of, split
-from divrec_training.evaluation.validation import measure
-from divrec_training.fitting import Fit, Fitter
+from divrec_training.data.split import Split, histories_of, split
+from divrec_training.distributed import gathered
+from divrec_training.evaluation.placements import compare_placements
+from divrec_training.evaluation.validation import measure, refit_fault
+from divrec_training.fitting import UNSOLD_SHARE, Fit, Fitter
 from divrec_training.graph import Holdout
 from divrec_training.indexing import with_fast_index
-from divrec_training.machines import gathered
 from divrec_training.progress import Progress
+from divrec_training.replay import Case, Replay, for_you_cases, with_newest_unsold
 from divrec_training.scoring.clusters import with_clusters
-from divrec_training.scoring.network import fit_network
-from divrec_training.scoring.taste import fit_taste
+from divrec_training.scoring.least_squares import fit_least_squares
+from divrec_training.scoring.network import fit_scorer
+from divrec_training.scoring.placements import RECIPES, is_supported
 
 # The share of validation users whose rows choose nothing, so that their figures are honest.
 REPORTING_SHARE = 0.3
+# "For you" is a long list to browse. The others are short and asked with a purpose, so their scorers
+# learn from a short list's pool, and their variety may cost only this share of the recall budget.
+LONG_LIST, SHORT_LIST, SHORT_BUDGET = 300, 20, 1 / 3
+# With fewer cases than this, the ones that were kept for the report are worth learning from afterwards.
+FEW_CASES = 4000
 
 
 class Trial(NamedTuple):
@@ -42,6 +53,9 @@ class Trial(NamedTuple):
     holdout: Holdout
     tuning: Holdout
     reporting: Holdout
+    learning_cases: dict[str, list[Case]]
+    reporting_cases: list[Case]
+    """Of the placements other than "for you"."""
 
 
 def train(
@@ -55,6 +69,7 @@ def train(
     trial = run_trial(dataset, config, seed, device, progress)
     with progress.stage("Measuring on held-out rows"):
         metrics, lift = measure(trial.fit.model, trial.reporting)
+        placements = compare_placements(trial.fit.model, trial.reporting_cases)
     model, index = refit(trial)
     libraries = {name: version(name) for name in ("divrec", "numpy", "numba", "torch")}
     return model, Provenance(
@@ -63,8 +78,9 @@ def train(
         config=config.model_dump(mode="json"),
         seed=seed,
         libraries=libraries | {"faiss": faiss.__version__},
-        metrics=metrics | {"training": trial.fit.curves, "index": index},
+        metrics=metrics | {"placements": placements, "training": trial.fit.curves, "index": index},
         lift=lift,
+        fault=refit_fault(trial.fit.model, model, trial.holdout),
     )
 
 
@@ -74,49 +90,112 @@ def run_trial(dataset: Dataset, config: Config, seed: int, device: torch.device,
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     with progress.stage("Holding out validation rows"):
-        rows, holdout = split(dataset, config.validation_share, random)
-        cut = int(len(holdout) * REPORTING_SHARE)
-        reporting, tuning = holdout.part(stop=cut), holdout.part(cut)
-        histories = histories_of(rows, len(dataset.user_ids))
-        fitter = Fitter(dataset, _categories(dataset, histories, seed), config, device, random, progress)
-    fit = fitter.fit(histories, tuning if len(tuning) else {}, "Fitting")
-    require_finite(fit.model)
-    model = with_fast_index(fit.model, random)[0]
-    network = _network(fitter, model, tuning, "Fitting the scorer")
-    model = replace(model, scorer=replace(model.scorer, network=network))
-    if config.variety.weights is None:
-        with progress.stage("Calibrating variety"):
-            weights = calibrate(Recommender(Catalogue(model)), tuning, config.variety.recall_budget)
-            model = replace(model, weights=weights)
-    return Trial(fitter, fit._replace(model=model), holdout, tuning, reporting)
+        parts = split(dataset, config.validation_share, random)
+        cut = int(len(parts.holdout) * REPORTING_SHARE)
+        reporting, tuning = parts.holdout.part(stop=cut), parts.holdout.part(cut)
+        fitter = Fitter(dataset, _categories(parts.kept, seed), config, device, random, progress)
+    fit = fitter.fit(parts.kept, tuning if len(tuning) else {}, "Fitting")
+    check(fit.model)
+    # What is out of stock today was on offer when it was chosen.
+    offered = dataset.offered | (
+        np.isin(np.arange(len(dataset.item_ids)), dataset.interactions.item_rows) & ~dataset.fees
+    )
+    model = with_fast_index(replace(fit.model, offered=offered), random)[0]
+    model = replace(model, unsold_share=_unsold_share(model, parts))
+    cases, reporting_cases = _cases(model, parts, tuning, reporting, seed)
+    for name, own_cases in cases.items():
+        if own_cases and (name == "for_you" or config.scorer.kind == "learned"):
+            with progress.stage(f"Fitting the placement {name}"):
+                tried = with_newest_unsold(model) if name == "new" else model
+                tried = _calibrated(config, _learned(fitter, tried, name, own_cases), name, own_cases)
+                model = replace(model, placements=tried.placements)
+    return Trial(fitter, fit._replace(model=model), parts.holdout, tuning, reporting, cases, reporting_cases)
 
 
 def refit(trial: Trial) -> tuple[Model, dict[str, object]]:
-    """The model of all rows, with the trial's epochs and weights; and its kind of index."""
+    """The model of all rows, with the trial's epochs and placements; and its kind of index."""
     fitter, tried = trial.fitter, trial.fit.model
-    histories = histories_of(fitter.dataset.interactions, len(fitter.dataset.user_ids))
-    model = fitter.fit(histories, trial.fit.epochs, "Refitting").model
+    model = fitter.fit(fitter.dataset, trial.fit.epochs, "Refitting").model
     # A scorer can only learn from likes that its model has not seen, so it stays with the trial model.
-    network = _network(fitter, tried, trial.holdout, "Refitting the scorer")
-    model = replace(model, scorer=replace(model.scorer, network=network), weights=tried.weights)
-    require_finite(model)
+    with fitter.progress.stage("Refitting the scorers"):
+        tried = _learned(fitter, tried, "for_you", for_you_cases(trial.holdout))
+        if 0 < len(cases := trial.learning_cases["next"]) < FEW_CASES:
+            reported = [case for case in trial.reporting_cases if case.placement == "next"]
+            tried = _learned(fitter, tried, "next", cases + reported)
+    # With all rows, the data can cross the line at which a table is made.
+    if model.neighbours.keys() != tried.neighbours.keys():
+        tables = {name: model.neighbours.get(name, table) for name, table in tried.neighbours.items()}
+        model = replace(model, neighbours=tables)
+    model = replace(model, placements=tried.placements, unsold_share=tried.unsold_share)
+    check(model)
     with fitter.progress.stage("Building the index"):
         return with_fast_index(model, fitter.random)
 
 
-def _network(fitter: Fitter, model: Model, holdout: Holdout, label: str) -> Network:
-    if model.scorer.kind != "learned":
-        return model.scorer.network
-    with fitter.progress.stage(label):
-        return fit_network(Recommender(Catalogue(model)), holdout, fitter.config.scorer.ignore, fitter.random)
+def _cases(
+    model: Model, parts: Split, tuning: Holdout, reporting: Holdout, seed: int
+) -> tuple[dict[str, list[Case]], list[Case]]:
+    """Each placement's cases to learn from, and the cases to report on. No customer is in both."""
+    kept, users = parts.kept.interactions, np.arange(len(model.users), dtype=np.int32)
+    model_rows = np.where(np.isin(users, kept.user_rows[kept.fitted]), users, -1)
+    replayed = Replay(model, parts.later, model_rows, parts.later_guests, seed).cases()
+    simulated = Replay(with_newest_unsold(model), parts.later, model_rows, parts.later_guests, seed).new()
+    customers = np.unique([case.customer for cases in (*replayed.values(), simulated) for case in cases])
+    others = np.setdiff1d(customers, parts.holdout.users)
+    others = others[np.random.default_rng(seed).random(len(others)) < REPORTING_SHARE]
+    reported = {*reporting.users.tolist(), *others.tolist()}
+    learning = {
+        name: [case for case in cases if case.customer not in reported]
+        for name, cases in (replayed | {"new": simulated}).items()
+    }
+    return (
+        {"for_you": for_you_cases(tuning), **learning},
+        [case for cases in replayed.values() for case in cases if case.customer in reported],
+    )
 
 
-def _categories(dataset: Dataset, histories: Histories, seed: int) -> Ragged:
-    categories = dataset.item_categories
+def _learned(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> Model:
+    config, features = fitter.config.scorer, RECIPES[name].features
+    if name == "for_you" and (model.events["kind"] == Kind.INTEREST).any():
+        features += repeats.NAMES  # what was only looked at is a candidate too
+    features = tuple(f for f in features if f not in config.ignore and is_supported(f, model.neighbours))
+    if config.kind != "learned" or not features:
+        return model
+    length = LONG_LIST if name == "for_you" else SHORT_LIST
+    scorer = fit_scorer(Recommender(Catalogue(model)), cases, features, length, fitter.random)
+    return _with(model, {name: replace(model.placements[name], scorer=scorer)}) if scorer else model
+
+
+def _calibrated(config: Config, model: Model, name: str, cases: Sequence[Case]) -> Model:
+    budget, stretches, names = config.variety.recall_budget * SHORT_BUDGET, 1, [name]
+    if name == "for_you":
+        if config.variety.weights:
+            return model
+        budget, stretches = config.variety.recall_budget, len(STRETCH_ENDS)
+        names += ["popular"] if config.scorer.kind == "learned" else ["popular", "next", "newcomer"]
+    if (weights := calibrate(Recommender(Catalogue(model)), cases, budget, stretches)) is None:
+        return model
+    return _with(
+        model, {n: replace(model.placements[n], weights=weights) for n in names if n in model.placements}
+    )
+
+
+def _with(model: Model, placements: Mapping[str, Placement]) -> Model:
+    return replace(model, placements={**model.placements, **placements})
+
+
+def _unsold_share(model: Model, parts: Split) -> float:
+    wanted = parts.holdout.wanted.values
+    return max(np.count_nonzero(model.stand_ins[wanted] != wanted) / max(len(wanted), 1), UNSOLD_SHARE)
+
+
+def _categories(data: Dataset, seed: int) -> Ragged:
+    categories = data.item_categories
     if categories.lengths.all():
         return categories
-    tastes = fit_taste(histories.graph(categories), 32, np.random.default_rng(seed)).items
-    return with_clusters(categories, len(dataset.category_names), tastes, seed)
+    graph = histories_of(data.interactions, len(data.user_ids)).graph(categories)
+    vectors = fit_least_squares(graph, 32, np.random.default_rng(seed)).items
+    return with_clusters(categories, len(data.category_names), vectors, seed)
 
 
 def _fingerprint(dataset: Dataset) -> str:

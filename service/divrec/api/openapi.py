@@ -23,7 +23,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 NO_KEY: dict[str, Any] = {"security": []}
 
 
-def list_route(id_name: str) -> dict[str, Any]:
+def list_route(id_name: str, schema: type[ListOptions]) -> dict[str, Any]:
     """The arguments that describe a GET route whose handler reads its id and list options itself."""
     id_schema = TypeAdapter(Id).json_schema()
     path = {"name": id_name, "in": "path", "required": True, "description": "Percent-encoded."}
@@ -32,10 +32,10 @@ def list_route(id_name: str) -> dict[str, Any]:
             "name": name,
             "in": "query",
             "required": False,
-            "description": schema["description"],
-            "schema": schema,
+            "description": option["description"],
+            "schema": option,
         }
-        for name, schema in ListOptions.model_json_schema()["properties"].items()
+        for name, option in schema.model_json_schema()["properties"].items()
     ]
     return {
         "response_model": Listing,

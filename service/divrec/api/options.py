@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from divrec.api.errors import explained
 from divrec.api.schemas import Id, ListOptions
 from divrec.errors import DivrecError
+from divrec.ranking.question import Query
 from divrec.ranking.rungs import MAX_K
-from divrec.recommender import Query
 from divrec.serving import cursor
 from divrec.serving.pages import PageRequest
 
@@ -34,10 +34,16 @@ def page_request(options: ListOptions) -> PageRequest:
         exclude=options.exclude,
         max_per_category=options.max_per_category and min(options.max_per_category, MAX_K),
         include_seen=options.include_seen,
+        only_seen=options.only_seen,
     )
     key = json.dumps([*query, options.details, options.cursor]).encode()
     return PageRequest(
-        query=query, details=options.details, served_tags=tags, is_last=query.k == room, key=key
+        query=query,
+        details=options.details,
+        served_tags=tags,
+        is_last=query.k == room,
+        key=key,
+        user_id=getattr(options, "user_id", None),
     )
 
 
@@ -48,13 +54,13 @@ def read_id(request: Request, name: str) -> str:
         raise DivrecError(explained(error.errors()[0], name)) from None
 
 
-def read_options(request: Request) -> PageRequest:
+def read_options(request: Request, schema: type[ListOptions]) -> PageRequest:
     """Callers repeat a few short query strings, so those are parsed once."""
     query_string = request.scope["query_string"]
-    return _parse_cached(query_string) if len(query_string) < _SHORT_QUERY_BYTES else _parse(query_string)
+    return (_parse_cached if len(query_string) < _SHORT_QUERY_BYTES else _parse)(query_string, schema)
 
 
-def _parse(query_string: bytes) -> PageRequest:
+def _parse(query_string: bytes, schema: type[ListOptions]) -> PageRequest:
     try:
         given = parse_qs(query_string.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
@@ -64,7 +70,7 @@ def _parse(query_string: bytes) -> PageRequest:
             raise DivrecError(f"{name[:100]}: given more than once")
     options = {name: values if name in _REPEATABLE else values[0] for name, values in given.items()}
     try:
-        return page_request(ListOptions.model_validate(options))
+        return page_request(schema.model_validate(options))
     except ValidationError as error:
         first = error.errors()[0]
         raise DivrecError(explained(first, *first["loc"])) from None

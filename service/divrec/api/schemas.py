@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,7 +12,9 @@ from pydantic import (
     FiniteFloat,
     StringConstraints,
     WithJsonSchema,
+    model_validator,
 )
+from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from divrec.ranking.rungs import MAX_K
@@ -62,16 +64,31 @@ class ListOptions(Schema):
     max_per_category: int | None = Field(None, ge=1)
     """At most this many items of one category, over all pages."""
     include_seen: bool = False
-    """Also offer the items in the history."""
+    """Also offer what the user has had: the next order, or the next click."""
+    only_seen: bool = False
+    """Offer only what the user has bought: buy again."""
     details: bool = False
     """Add a title, categories and a reason to each item."""
     cursor: str | None = Field(None, max_length=cursor.MAX_LENGTH)
     """The previous page's next_cursor."""
 
 
-class Session(ListOptions):
-    history: Annotated[list[Id], LISTED]
+class PersonalOptions(ListOptions):
+    user_id: Id | None = None
+    """Fit the list to this user too."""
+
+
+class Session(PersonalOptions):
+    history: Annotated[list[Id], LISTED] = Field(default_factory=list)
     """Item ids, oldest first. Unknown ones are ignored."""
+    basket: Annotated[list[Id], LISTED] = Field(default_factory=list)
+    """Item ids. The list completes them, and never holds them."""
+
+    @model_validator(mode="after")
+    def _asks_about_something(self) -> Self:
+        if not {"user_id", "history", "basket"} & self.model_fields_set:
+            raise PydanticCustomError("missing", "give a user_id, a history or a basket")
+        return self
 
 
 # A dict, because thousands of models would take longer to build than to rank.
@@ -80,8 +97,7 @@ class Candidate(TypedDict):
     score: NotRequired[Annotated[FiniteFloat | None, Field(description="On any scale; higher is better.")]]
 
 
-class Candidates(ListOptions):
-    user_id: Id | None = None
+class Candidates(PersonalOptions):
     items: Annotated[list[Candidate], LISTED]
 
 
@@ -113,7 +129,7 @@ class Items(Schema):
 
 class Reason(Schema):
     text: str
-    basis: Literal["together", "similar", "popular", "new", "given", "discovery"]
+    basis: Literal["together", "similar", "again", "popular", "new", "given", "discovery"]
     because_of: list[str]
     """Items of the history that support this one, strongest first."""
     adds_category: str | None

@@ -1,63 +1,81 @@
 """The items on offer now: the model's, plus the changes made since it was trained."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from divrec.catalogue.new_items import chains_of, choose_stand_ins, discounts_of
+from divrec.catalogue.terms import look_up, terms_of
 from divrec.errors import DivrecError
 from divrec.model.arrays import Flags, Ragged, Rows
-from divrec.model.parts import Model
-from divrec.ranking.match import Shelf
+from divrec.model.contents import Model
+from divrec.ranking.question import Facets, Inventory
 from divrec.ranking.select import Variety
 
 
 class ItemChange(NamedTuple):
-    """None leaves the model's value."""
+    """None leaves the model's value. An id that the model lacks is an item once it has a description."""
 
-    available: bool = True
+    available: bool | None = None
     categories: Sequence[str] | None = None
     title: str | None = None
 
+    @property
+    def describes(self) -> bool:
+        return self.categories is not None or self.title is not None
+
 
 class Catalogue:
-    """An immutable snapshot. Rows past the model's are new items."""
+    """An immutable snapshot. Rows past the model's are the items added since."""
 
     def __init__(self, model: Model, changes: Mapping[str, ItemChange] | None = None) -> None:
-        self.model = model
+        self.model, self.size = model, len(model.items)
         self.new_ids: list[str] = []
+        self.retitled: dict[int, str] = {}
+        self.withdrawn: frozenset[str] = frozenset()
+        """Ids that are no item, and that the shop has called unavailable."""
         self._new_rows: dict[str, int] = {}
         self._category_rows = {model.categories[row]: row for row in range(len(model.categories))}
-        self.category_count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
-        changes, clusters = changes or {}, (len(model.categories), self.category_count)
-        changed = dict(zip(self._admit(list(changes)).tolist(), changes.values(), strict=True))
-        self.size = len(model.items) + len(self.new_ids)
-        self.retitled = {row: change.title for row, change in changed.items() if change.title is not None}
-        self.categories = self._recategorised(changed)
         self._category_names = {row: name for name, row in self._category_rows.items()}
+        self._available, self._stand_ins = model.offered, model.stand_ins
+        self._announced = np.zeros(self.size, np.bool_)
+        self._shares = np.exp(model.popularity) / np.exp(model.popularity).sum()
+        count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
+        categories, kernel = model.item_categories, model.kernel
+        self.facets = Facets(categories, count, categories, model.terms.of_items, model.terms.norms)
+        self.variety = Variety(
+            factors=kernel.factors,
+            factor_rows=model.stand_ins,
+            categories=categories,
+            category_count=count,
+            ridge=kernel.ridge,
+            factor_weight=kernel.factor_weight,
+            category_weight=kernel.category_weight,
+            max_category_gain=float(np.quantile(categories.lengths, 0.95, method="higher")),
+            clusters=(len(model.categories), count),
+        )
+        self._index_categories()
+        self._apply(changes or {})
 
-        new_rows = np.arange(len(model.items), self.size, dtype=np.int32)
-        self._by_popularity = np.append(model.by_popularity, new_rows)
-        # Each category's items, most popular first: as places in that order, and as rows.
-        self._places = self.categories.take(self._by_popularity).inverted(self.category_count)
-        self._members = Ragged(self._places.starts, self._by_popularity[self._places.values])
-        available = np.ones(self.size, np.bool_)
-        available[[row for row, change in changed.items() if not change.available]] = False
-        self.shelf = self._stocked(available, *self._stand_ins())
-        kernel = model.kernel
-        usual_tags = float(np.quantile(model.item_categories.lengths, 0.95, method="higher"))
-        terms = kernel.ridge, kernel.factor_weight, kernel.category_weight, usual_tags, clusters
-        factor_rows = self.shelf.stand_ins
-        self.variety = Variety(kernel.factors, factor_rows, self.categories, self.category_count, *terms)
+    def changed(self, changes: Mapping[str, ItemChange]) -> "Catalogue":
+        """A copy in which each of these replaces the item's earlier change. Only their items are looked at.
 
-    def restocked(self, available: Mapping[str, bool]) -> "Catalogue":
-        """A copy in which these items, all of which it must have, are on or off offer."""
-        flags, catalogue = self.shelf.eligible.copy(), copy.copy(self)
-        flags[self.rows(list(available))] = list(available.values())
-        catalogue.shelf = self._stocked(flags, self.shelf.stand_ins, self.shelf.followers)
+        An added item keeps its row, so it cannot be taken back this way: build a new catalogue for that.
+        """
+        catalogue = copy.copy(self)
+        catalogue._apply(changes)
         return catalogue
+
+    @property
+    def categories(self) -> Ragged:
+        return self.facets.categories
+
+    @property
+    def category_count(self) -> int:
+        return self.facets.category_count
 
     def row(self, item_id: str) -> int | None:
         row = self.model.items.row(item_id)
@@ -76,14 +94,14 @@ class Catalogue:
         rows = self.find(item_ids)
         return rows[rows >= 0]
 
-    def is_new(self, row: int) -> bool:
+    def is_added(self, row: int) -> bool:
         return row >= len(self.model.items)
 
     def item_id(self, row: int) -> str:
-        return self.new_ids[row - len(self.model.items)] if self.is_new(row) else self.model.items[row]
+        return self.new_ids[row - len(self.model.items)] if self.is_added(row) else self.model.items[row]
 
     def title(self, row: int) -> str:
-        return self.retitled.get(row, "" if self.is_new(row) else self.model.titles[row])
+        return self.retitled[row] if row in self.retitled else self._trained_title(row)
 
     def category_names(self, row: int) -> list[str]:
         names = self._category_names
@@ -98,51 +116,121 @@ class Catalogue:
     def in_categories(self, category_rows: Iterable[int]) -> Flags:
         inside = np.zeros(self.size, np.bool_)
         for category in category_rows:
-            inside[self._members.at(category)] = True
+            inside[self.facets.members.at(category)] = True
         return inside
 
-    def _admit(self, item_ids: Sequence[str]) -> Rows:
-        rows = self.model.items.rows(item_ids)
-        for at in np.flatnonzero(rows < 0).tolist():
-            rows[at] = self._new_rows[item_ids[at]] = len(self.model.items) + len(self.new_ids)
-            self.new_ids.append(item_ids[at])
-        return rows
+    def _trained_title(self, row: int) -> str:
+        return "" if self.is_added(row) else self.model.titles[row]
 
-    def _stocked(self, available: Flags, stand_ins: Rows, followers: Rows) -> Shelf:
-        on_offer = self._places.where(available[self._members.values])
-        best_places = on_offer.values[on_offer.starts[:-1][on_offer.lengths > 0]]
-        champions = self._by_popularity[np.unique(best_places)]
-        return Shelf(available, int(np.count_nonzero(available)), stand_ins, followers, champions)
+    def _apply(self, changes: Mapping[str, ItemChange]) -> None:
+        """Whatever it changes is replaced, never written to, because earlier snapshots share it."""
+        first_added, by_row = self.size, self._admit(changes)
+        rows = np.array(list(by_row), np.int32)
+        offered = _extended(self.model.offered, self.size, True)
+        stock = [offered[row] if c.available is None else c.available for row, c in by_row.items()]
+        self._available = _extended(self._available, self.size, True)
+        self._announced = _extended(self._announced, self.size, False)
+        self._available[rows], self._announced[rows] = stock, [c.describes for c in by_row.values()]
+        described = {*self._retitle(by_row), *self._recategorise(by_row), *range(first_added, self.size)}
+        # An item with events keeps its terms until the next training: its behaviour says more.
+        if new := sorted(row for row in described if row >= first_added or self._stand_ins[row] != row):
+            self._describe(new)
+        self._take_stock()
 
-    def _recategorised(self, changed: Mapping[int, ItemChange]) -> Ragged:
-        trained = self.model.item_categories
-        lists = {row: change.categories for row, change in changed.items() if change.categories is not None}
-        if not lists and not self.new_ids:
-            return trained
-        for names in lists.values():
-            for name in names:
-                if name not in self._category_rows:
-                    self._category_rows[name] = self.category_count
-                    self.category_count += 1
-        fresh = Ragged.from_lists(self.category_rows(dict.fromkeys(names)) for names in lists.values())
-        rows = np.array(list(lists), np.int32)
-        kept = ~np.isin(trained.owners, rows)
-        owners = np.concatenate([trained.owners[kept], rows[fresh.owners]])
-        return Ragged.from_pairs(owners, np.concatenate([trained.values[kept], fresh.values]), self.size)
+    def _admit(self, changes: Mapping[str, ItemChange]) -> dict[int, ItemChange]:
+        rows = dict(zip(changes, self.find(list(changes)).tolist(), strict=True))
+        unknown = [item_id for item_id, row in rows.items() if row < 0]
+        if added := [item_id for item_id in unknown if changes[item_id].describes]:
+            rows |= (new_rows := dict(zip(added, range(self.size, self.size + len(added)), strict=True)))
+            self.new_ids, self._new_rows = self.new_ids + added, self._new_rows | new_rows
+            self.size += len(added)
+        if unknown:
+            gone = {
+                item_id for item_id in unknown if rows[item_id] < 0 and changes[item_id].available is False
+            }
+            self.withdrawn = self.withdrawn.difference(unknown) | gone
+        return {row: changes[item_id] for item_id, row in rows.items() if row >= 0}
 
-    def _stand_ins(self) -> tuple[Rows, Rows]:
-        """A new item is ranked like a fairly popular item of its first known category.
+    def _retitle(self, changes: Mapping[int, ItemChange]) -> Iterable[int]:
+        titles = {
+            row: title
+            for row, change in changes.items()
+            if (title := self._trained_title(row) if change.title is None else change.title)
+            != self.title(row)
+        }
+        if titles:
+            self.retitled = self.retitled | titles
+        return titles
 
-        Each one takes the next such item down, so that a thousand arrivals do not flood one spot.
-        """
+    def _recategorise(self, changes: Mapping[int, ItemChange]) -> Iterable[int]:
+        count, trained, present = self.category_count, self.model.item_categories, self.categories
+        named = dict.fromkeys(name for change in changes.values() for name in change.categories or ())
+        if fresh := dict(enumerate((name for name in named if name not in self._category_rows), count)):
+            self._category_names = self._category_names | fresh
+            self._category_rows = {name: row for row, name in self._category_names.items()}
+        lists = {}
+        for row, change in changes.items():
+            if change.categories is not None:
+                wanted = self.category_rows(dict.fromkeys(change.categories))
+            else:
+                wanted = [] if self.is_added(row) else trained.at(row).tolist()
+            if row >= present.size or wanted != present.at(row).tolist():
+                lists[row] = wanted
+        if lists:
+            rows, count = np.array(list(lists), np.int32), count + len(fresh)
+            categories = present.replaced(rows, Ragged.from_lists(lists.values()), self.size)
+            self.facets = self.facets._replace(categories=categories, category_count=count)
+            self._index_categories()
+        return lists
+
+    def _index_categories(self) -> None:
+        """List each category's items by popularity. `_places` has the ranks of those with events."""
         model = self.model
-        stand_ins, followers = np.arange(self.size, dtype=np.int32), np.full(self.size, -1, np.int32)
-        trained = self._members.where(self._members.values < len(model.items))
-        arrivals: Counter[int] = Counter()
-        for row in range(len(model.items), self.size):
-            category = next((c for c in self.categories.at(row).tolist() if len(trained.at(c))), -1)
-            peers = trained.at(category) if category >= 0 else model.by_popularity
-            stand_in = stand_ins[row] = peers[(len(peers) // 10 + arrivals[category]) % len(peers)]
-            followers[row], followers[stand_in] = followers[stand_in], row
-            arrivals[category] += 1
-        return stand_ins, followers
+        self._by_popularity = np.append(
+            model.by_popularity, np.arange(len(model.items), self.size, dtype=np.int32)
+        )
+        places = self.categories.take(self._by_popularity).inverted(self.category_count)
+        self.facets = self.facets._replace(members=Ragged(places.starts, self._by_popularity[places.values]))
+        self._has_events = _extended(model.stand_ins == np.arange(len(model.items)), self.size, False)
+        self._places = places.where(self._has_events[self.facets.members.values])
+
+    def _describe(self, rows: list[int]) -> None:
+        """Give items without events their terms and their stand-ins."""
+        model, facets = self.model, self.facets
+        lists, norms = look_up(
+            model.terms, [terms_of(self.title(row), self.category_names(row)) for row in rows]
+        )
+        peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
+        anything = self._by_popularity[self._has_events[self._by_popularity]]
+        fallbacks = [next(filter(len, map(peers.at, self.categories.at(row))), anything) for row in rows]
+        self._stand_ins = _extended(self._stand_ins, self.size, 0)
+        item_ids = list(map(self.item_id, rows))
+        self._stand_ins[rows] = choose_stand_ins(
+            model.terms, model.popularity, item_ids, lists, norms, fallbacks
+        )
+        terms = facets.terms.replaced(np.array(rows, np.int32), lists, self.size)
+        self.facets = facets._replace(terms=terms, term_norms=_extended(facets.term_norms, self.size, 1))
+        self.facets.term_norms[rows] = norms
+
+    def _take_stock(self) -> None:
+        available, stand_ins = self._available, self._stand_ins
+        on_offer = self._places.where(available[self._by_popularity][self._places.values])
+        best_places = on_offer.values[on_offer.starts[:-1][on_offer.lengths > 0]]
+        self.inventory = Inventory(
+            eligible=available,
+            eligible_count=int(np.count_nonzero(available)),
+            stand_ins=stand_ins,
+            next_new=chains_of(stand_ins),
+            discounts=discounts_of(
+                stand_ins, self._announced, available, self._shares, self.model.unsold_share
+            ),
+            category_leaders=self._by_popularity[np.unique(best_places)],
+        )
+        self.variety = self.variety._replace(
+            factor_rows=stand_ins, categories=self.categories, category_count=self.category_count
+        )
+
+
+def _extended(array: NDArray[Any], size: int, value: float) -> NDArray[Any]:
+    """A copy, with `value` in the rows that it lacks."""
+    return np.append(array, np.full(size - len(array), value, array.dtype))

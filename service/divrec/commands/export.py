@@ -25,7 +25,7 @@ def export(output: Path, k: int, diversity: float, users: Path | None) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from divrec.recommender import Query
+    from divrec.ranking.question import Query
     from divrec.serving.export import files, job
     from divrec.settings import Settings
 

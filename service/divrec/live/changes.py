@@ -53,8 +53,8 @@ class ItemChanges:
     by_id: dict[str, ItemChange] = field(default_factory=dict)
     revision: int = 0
 
-    def refresh(self, journal: Journal) -> dict[str, bool] | None:
-        """If only availability has changed, what it now is for the items concerned."""
+    def refresh(self, journal: Journal) -> dict[str, ItemChange] | None:
+        """If only availability has changed, the changes."""
         items = journal.items(self.revision)
         changes = {item.item_id: _change(item) for item in items}
         only_stock = all(
@@ -63,8 +63,8 @@ class ItemChanges:
         )
         self.by_id.update(changes)
         self.revision = max((item.sequence for item in items), default=self.revision)
-        return {item_id: change.available for item_id, change in changes.items()} if only_stock else None
+        return changes if only_stock else None
 
 
 def _change(item: Any) -> ItemChange:
-    return ItemChange(item.available is not False, item.categories, item.title)
+    return ItemChange(item.available, item.categories, item.title)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from divrec.catalogue.items import Catalogue
+from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.live.changes import ItemChanges
 from divrec.model.artifact import Manifest
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.ranking.index import Index
 from divrec.recommender import Recommender
 
@@ -36,9 +36,9 @@ class Snapshot:
         recommender = Recommender(Catalogue(self.catalogue.model, items.by_id), self.recommender.index)
         return replace(self, revision=items.revision, recommender=recommender, _per_catalogue={})
 
-    def with_stock(self, available: Mapping[str, bool], revision: int) -> "Snapshot":
+    def with_stock(self, changes: Mapping[str, ItemChange], revision: int) -> "Snapshot":
         """Far cheaper than `with_items`, when only the availability of known items has changed."""
-        recommender = Recommender(self.catalogue.restocked(available), self.recommender.index)
+        recommender = Recommender(self.catalogue.changed(changes), self.recommender.index)
         return replace(self, revision=revision, recommender=recommender)
 
     def per_model(self, build: Callable[[Recommender], Derived]) -> Derived:

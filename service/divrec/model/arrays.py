@@ -66,6 +66,17 @@ class Ragged(NamedTuple):
         """The same lists with only the values flagged."""
         return Ragged(starts_of(keep)[self.starts], self.values[keep])
 
+    def replaced(self, rows: Rows, lists: "Ragged", size: int) -> "Ragged":
+        """`size` lists: `lists` at the distinct `rows`, these elsewhere, and empty ones beyond them."""
+        lengths, is_kept = np.zeros(size, np.int64), np.ones(size, np.bool_)
+        lengths[: self.size], is_kept[rows] = self.lengths, False
+        kept = self.values[np.repeat(is_kept, lengths)]
+        lengths[rows] = lists.lengths
+        result = Ragged(starts_of(lengths), np.empty(lengths.sum(), np.int32))
+        result.values[np.repeat(is_kept, lengths)] = kept
+        result.values[result.places(rows).values] = lists.values
+        return result
+
     def inverted(self, size: int) -> "Ragged":
         return Ragged.from_pairs(self.values, self.owners, size)
 

@@ -65,6 +65,8 @@ class Vocabulary:
 
     def rows(self, ids: Sequence[str]) -> Rows:
         """-1 for an unknown id. Many ids at once, compared by their 64-bit hashes alone."""
+        if not len(self):
+            return np.full(len(ids), -1, np.int32)
         wanted = _hashes(ids)
         at = self.hashes.searchsorted(wanted).clip(max=len(self.hashes) - 1)
         return np.where(self.hashes[at] == wanted, self.hash_rows[at], np.int32(-1))

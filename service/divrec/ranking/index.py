@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from divrec.errors import DivrecError
 from divrec.model.arrays import Floats, Offsets
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.ranking import gpu
 
 # The number of lists to probe is chosen for searches up to this long, and grows with longer ones.

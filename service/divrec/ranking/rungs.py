@@ -6,9 +6,9 @@ from bisect import bisect_left
 import numpy as np
 
 from divrec.model.arrays import Floats
+from divrec.model.contents import RUNG_ENDS
 
-MAX_K = 1000
-RUNG_ENDS = (10, 20, 50, 100, 200, 300, 500, MAX_K)
+MAX_K = RUNG_ENDS[-1]
 ENDS = np.array(RUNG_ENDS)
 POOL_SIZES = np.array([128, 170, 260, 420, 700, 950, 1400, 2400])
 

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from divrec.errors import UnavailableError
 from divrec.live.snapshot import Snapshot
 from divrec.live.updater import SILENCE_SECONDS, Updater
+from divrec.model.events import purchases
 from divrec.monitoring import metrics
 from divrec.serving.visitor import Visitor, visitor_of
 from divrec.storage.journal import user_key
@@ -65,7 +66,7 @@ class Histories:
             rows = snapshot.catalogue.rows(item_ids)
             all_trained = np.count_nonzero(rows < len(snapshot.catalogue.model.items)) == len(item_ids)
             return _Entry(
-                visitor=visitor_of(snapshot, user_row, rows),
+                visitor=visitor_of(snapshot, user_row, purchases(rows, time.time())),
                 stamp=stamp,
                 version=snapshot.manifest.version,
                 revision=None if all_trained else snapshot.revision,
@@ -84,4 +85,4 @@ class Histories:
 
 
 def _size(entry: _Entry) -> int:
-    return _ENTRY_BYTES + sum(getattr(array, "nbytes", 0) for array in entry.visitor.profile)
+    return _ENTRY_BYTES + entry.visitor.profile.nbytes + entry.visitor.newer.nbytes

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
+import numpy as np
 import orjson
 
 from divrec.errors import DivrecError
@@ -11,7 +12,7 @@ from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
 from divrec.serving.pages import Page, PageRequest, ranked_page, reranked_page
 from divrec.serving.service import Service
-from divrec.serving.visitor import Visitor, item_visitor, visitor_of
+from divrec.serving.visitor import Visitor, visitor_of
 
 # Work on more items than this, one by one in Python, leaves the event loop.
 MANY_ITEMS = 300
@@ -32,38 +33,64 @@ class ListReply(NamedTuple):
 async def for_user(service: Service, user_id: str, request: PageRequest) -> ListReply:
     snapshot = service.updater.snapshot
     visitor = await service.histories.visitor(snapshot, user_id)
-    return await _ranked_list(service, snapshot, visitor, request, user_id=user_id)
+    return await _ranked_list(service, snapshot, visitor, request, user_id)
 
 
-async def for_session(service: Service, history: Sequence[str], request: PageRequest) -> ListReply:
+async def for_session(
+    service: Service, history: Sequence[str], basket: Sequence[str], request: PageRequest
+) -> ListReply:
     snapshot = service.updater.snapshot
-    visitor = await _run(lambda: visitor_of(snapshot, newer=snapshot.catalogue.rows(history)), len(history))
-    return await _ranked_list(service, snapshot, visitor, request)
+    user, catalogue = await _visitor(service, snapshot, request.user_id), snapshot.catalogue
+
+    def extended() -> Visitor:
+        visitor = (
+            visitor_of(snapshot, user.user_row, user.newer, catalogue.rows(history)) if history else user
+        )
+        return visitor.with_basket(catalogue.rows(list(dict.fromkeys(basket)))) if basket else visitor
+
+    visitor = await _run(extended, len(history) + len(basket))
+    return await _ranked_list(service, snapshot, visitor, request, request.user_id)
+
+
+async def together_with(service: Service, item_id: str, request: PageRequest) -> ListReply:
+    snapshot = service.updater.snapshot
+    basket = np.array([_item_row(snapshot, item_id)], np.int32)
+    visitor = await _visitor(service, snapshot, request.user_id)
+    return await _ranked_list(service, snapshot, visitor.with_basket(basket), request, request.user_id)
 
 
 async def similar_to(service: Service, item_id: str, request: PageRequest) -> ListReply:
     snapshot = service.updater.snapshot
-    if (row := snapshot.catalogue.row(item_id)) is None:
-        raise UnknownItemError(f"unknown item {item_id!r}")
-    if request.query.include_seen:  # the item itself never comes back
-        request = request._replace(query=request.query._replace(include_seen=False))
-    return await _ranked_list(service, snapshot, item_visitor(snapshot, row), request)
+    row, visitor = _item_row(snapshot, item_id), await _visitor(service, snapshot, request.user_id)
+    return await _ranked_list(service, snapshot, visitor.looking_at(row), request, request.user_id)
 
 
 async def reranked(
-    service: Service, user_id: str | None, candidates: Mapping[str, float | None], request: PageRequest
+    service: Service, candidates: Mapping[str, float | None], request: PageRequest
 ) -> ListReply:
     snapshot = service.updater.snapshot
-    visitor = visitor_of(snapshot) if user_id is None else await service.histories.visitor(snapshot, user_id)
+    visitor = await _visitor(service, snapshot, request.user_id)
     page = await _run(lambda: reranked_page(snapshot, visitor, request, candidates), len(candidates))
     source = "personal" if visitor.has_history else "session"
-    return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), "off")
+    return ListReply(_reply_json(snapshot, page, user_id=request.user_id, source=source), "off")
+
+
+async def _visitor(service: Service, snapshot: Snapshot, user_id: str | None) -> Visitor:
+    return visitor_of(snapshot) if user_id is None else await service.histories.visitor(snapshot, user_id)
+
+
+def _item_row(snapshot: Snapshot, item_id: str) -> int:
+    if (row := snapshot.catalogue.row(item_id)) is None:
+        raise UnknownItemError(f"unknown item {item_id!r}")
+    return row
 
 
 async def _ranked_list(
-    service: Service, snapshot: Snapshot, visitor: Visitor, request: PageRequest, user_id: str | None = None
+    service: Service, snapshot: Snapshot, visitor: Visitor, request: PageRequest, user_id: str | None
 ) -> ListReply:
-    item_count = max(len(request.query.exclude), request.query.k if request.details else 0)
+    item_count = max(
+        len(request.query.exclude), len(visitor.basket), request.query.k if request.details else 0
+    )
     result: CacheResult
     if service.cache is None:
         page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "off"
@@ -80,7 +107,14 @@ async def _ranked_list(
             page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "miss"
             service.cache.put(key, page.to_bytes())
         metrics.CACHE_LOOKUPS[result].inc()
-    source = "popular" if not visitor.has_history else "personal" if user_id else "session"
+    if visitor.has_history and user_id:
+        source = "personal"
+    else:
+        source = (
+            "session"
+            if visitor.has_history or len(visitor.basket) or visitor.similar_to is not None
+            else "popular"
+        )
     return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), result)
 
 

@@ -9,7 +9,7 @@ import orjson
 from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS, Rows
 from divrec.monitoring import metrics
-from divrec.recommender import Query
+from divrec.ranking.question import Query
 from divrec.serving import cursor
 from divrec.serving.reasons import details
 from divrec.serving.rerank import rerank, score_spread
@@ -28,6 +28,8 @@ class PageRequest(NamedTuple):
     """The page reaches the longest list."""
     key: bytes
     """Equal only for equal options."""
+    user_id: str | None = None
+    """Where a route's path names none."""
 
 
 class Page(NamedTuple):
@@ -52,7 +54,8 @@ def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> P
     if request.served_tags:
         served, twins = tags.rows(request.served_tags)
         query = query._replace(exclude=[*query.exclude, *map(catalogue.item_id, twins)])
-    ranked = snapshot.recommender.recommend(visitor.profile, query, served)
+    question = visitor.question(snapshot.recommender, query)
+    ranked = snapshot.recommender.recommend(question, served)
     ranked_at, rows = perf_counter(), ranked.rows
 
     items, category_count = snapshot.per_catalogue(Writer).write(ranked)
@@ -62,7 +65,7 @@ def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> P
             rows,
             item_ids=list(map(catalogue.item_id, rows.tolist())),
             scores=rounded(ranked.scores).tolist(),
-            extras=details(catalogue, visitor.profile, rows, served, True),
+            extras=details(catalogue, question, rows, served),
         )
     page = _page(request, items, tags.by_row.take(rows).tobytes(), category_count)
     _observe(started, ranked_at)
@@ -74,13 +77,12 @@ def reranked_page(
 ) -> Page:
     """`candidates` has the caller's score, if any, for each item id."""
     started, catalogue, spread = perf_counter(), snapshot.catalogue, snapshot.per_model(score_spread)
-    picked = rerank(
-        snapshot.recommender, spread, visitor.profile, candidates, request.query, request.served_tags
-    )
+    question = visitor.question(snapshot.recommender, request.query)
+    picked = rerank(snapshot.recommender, spread, question, candidates, request.served_tags)
     ranked_at, rows = perf_counter(), picked.rows
 
-    profile = visitor.profile if picked.personalised else None
-    extras = details(catalogue, profile, rows, picked.served, True) if request.details else ()
+    scored = question if picked.personalised else None
+    extras = details(catalogue, scored, rows, picked.served) if request.details else ()
     items = _items_json(snapshot, rows, item_ids=picked.item_ids, scores=picked.scores, extras=extras)
     category_count = len(set(catalogue.categories.take(rows[rows >= 0]).values.tolist()))
     page = _page(request, items, cursor.tags_of(picked.item_ids).tobytes(), category_count)
@@ -89,15 +91,15 @@ def reranked_page(
 
 
 def warm(snapshot: Snapshot) -> None:
-    """Compile the kernels and build the tables that pages need, so that no request waits for them."""
+    """Compile the loops and build the tables that pages need, so that no request waits for them."""
     recommender, catalogue = snapshot.recommender, snapshot.catalogue
     recommender.warm()
-    profile = visitor_of(snapshot, newer=catalogue.model.by_popularity[:1]).profile
-    ranked = recommender.recommend(profile, Query())
+    question = visitor_of(snapshot, recent=catalogue.model.by_popularity[:1]).question(recommender, Query())
+    ranked = recommender.recommend(question)
     snapshot.per_catalogue(cursor.Tags)
     snapshot.per_catalogue(Writer).write(ranked)
-    list(details(catalogue, profile, ranked.rows, NO_ROWS, True))
-    rerank(recommender, snapshot.per_model(score_spread), profile, {catalogue.item_id(0): None}, Query())
+    list(details(catalogue, question, ranked.rows, NO_ROWS))
+    rerank(recommender, snapshot.per_model(score_spread), question, {catalogue.item_id(0): None})
 
 
 def _items_json(

@@ -8,14 +8,16 @@ from numpy.typing import NDArray
 
 from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
-from divrec.model.arrays import Flags, Floats, Ragged, Rows
-from divrec.ranking.profile import Profile
-from divrec.ranking.score import RECENT_LIKES
+from divrec.model.arrays import Flags, Floats, Rows
+from divrec.model.contents import Neighbours
+from divrec.ranking.features.candidates import RECENT_LIKES
+from divrec.ranking.question import Question
 
 SUPPORTERS = 3
 WORDING = {
     "together": "Often chosen together with {}",
-    "similar": "Similar in taste to {}",
+    "similar": "Similar to {}",
+    "again": "Chosen before",
     "popular": "Popular now",
     "new": "New in the catalogue",
     "given": "One of your candidates",
@@ -24,39 +26,42 @@ WORDING = {
 
 
 def details(
-    catalogue: Catalogue, profile: Profile | None, rows: Rows, served: Rows, show_history: bool
+    catalogue: Catalogue, question: Question | None, rows: Rows, served: Rows
 ) -> Iterator[dict[str, Any]]:
-    """For each row, where -1 is an unknown item. `profile` is None when the caller did the ranking."""
-    model = catalogue.model
-    history = rows[:0] if profile is None else profile.seen[: len(profile.likes)][-RECENT_LIKES:]
-    history = history[history < len(model.items)]
-    signals, tower = model.scorer.signals, model.matching
+    """For each row, where -1 is an unknown item. `question` is None when the caller did the ranking."""
+    model, stand_ins = catalogue.model, catalogue.inventory.stand_ins
+    history = rows[:0] if question is None else question.context.likes[-RECENT_LIKES:]
+    history = history[stand_ins[history] == history]
+    history = history[~model.fees[history]]
     supporters, together = _supporters(
-        rows, history, signals.related, signals.relatedness, tower.inputs, tower.items
+        rows, history, model.neighbours["reasons"], model.matching.inputs, model.matching.items
     )
-    named = {row: catalogue.item_id(row) for row in set(supporters.ravel().tolist()) - {-1} if show_history}
+    named = {row: catalogue.item_id(row) for row in set(supporters.ravel().tolist()) - {-1}}
     labels = {row: catalogue.title(row) or item_id for row, item_id in named.items()}
     covered = {name for row in served.tolist() for name in catalogue.category_names(row)}
+    own = set() if question is None else set(np.intersect1d(rows, question.user.likes).tolist())
     for row, support, is_together in zip(rows.tolist(), supporters.tolist(), together.tolist(), strict=True):
-        if profile is None or row < 0:
+        support = [liked for liked in support if liked >= 0]
+        if question is None or row < 0:
             basis = "given"
-        elif catalogue.is_new(row):
-            basis = "new"
-        elif support[0] >= 0:
+        elif row in own and question.context is question.user:
+            basis, support = "again", []
+        elif stand_ins[row] != row:
+            basis, support = "new", []
+        elif support:
             basis = "together" if is_together else "similar"
         else:
-            basis = "popular" if profile.scoring == "popularity" else "discovery"
+            basis = "popular" if question.placement == "popular" else "discovery"
         categories = catalogue.category_names(row) if row >= 0 else []
         added = next((name for name in categories if name not in covered), None)
         covered.update(categories)
-        text = WORDING[basis].format(labels.get(support[0], "an earlier choice"))
         yield {
             "title": catalogue.title(row) if row >= 0 else "",
             "categories": categories,
             "reason": {
-                "text": text if added is None else f"{text}; adds {added}",
+                "text": WORDING[basis].format(labels[support[0]] if support else ""),
                 "basis": basis,
-                "because_of": [named[liked] for liked in support if liked in named],
+                "because_of": [named[liked] for liked in support],
                 "adds_category": added,
             },
         }
@@ -64,11 +69,11 @@ def details(
 
 @compiled
 def _supporters(
-    rows: Rows, history: Rows, related: Ragged, relatedness: Floats, inputs: Floats, items: Floats
+    rows: Rows, history: Rows, together: Neighbours, inputs: Floats, items: Floats
 ) -> tuple[NDArray[np.int32], Flags]:
-    """The history rows that raise each item's score most (-1 pads), and whether that is by being related.
+    """The history rows that raise each item's score most (-1 pads), and whether by being chosen together.
 
-    Without a related one, they are those that pull the user's vector towards the item.
+    Without such a one, they are those that pull the user's vector towards the item.
     """
     places = np.zeros(len(items), np.int16)
     for place, row in enumerate(rows):
@@ -76,17 +81,17 @@ def _supporters(
             places[row] = place + 1
     support = np.zeros((len(rows) + 1, len(history)), np.float32)
     for column, liked in enumerate(history):
-        for at in range(related.starts[liked], related.starts[liked + 1]):
-            support[places[related.values[at]], column] = relatedness[at]
+        for at in range(together.starts[liked], together.starts[liked + 1]):
+            support[places[together.items[at]], column] = together.strengths[at]
 
-    supporters, together = np.full((len(rows), SUPPORTERS), -1, np.int32), np.zeros(len(rows), np.bool_)
+    supporters, is_together = np.full((len(rows), SUPPORTERS), -1, np.int32), np.zeros(len(rows), np.bool_)
     for place, row in enumerate(rows):
         if not 0 <= row < len(items) or not len(history):
             continue
         strengths = support[place + 1]
-        together[place] = strengths.max() > 0
+        is_together[place] = strengths.max() > 0
         for column, liked in enumerate(history):
-            if not together[place] and liked != row:
+            if not is_together[place] and liked != row:
                 pull = np.float32(0)
                 for axis in range(items.shape[1]):
                     pull += inputs[liked, axis] * items[row, axis]
@@ -95,4 +100,4 @@ def _supporters(
             best = strengths.argmax()
             if strengths[best] > 0:
                 supporters[place, rank], strengths[best] = history[best], 0
-    return supporters, together
+    return supporters, is_together

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from divrec.model.arrays import Ragged, Rows
-from divrec.ranking.profile import Profile
+from divrec.ranking.question import Query, Question
 from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import NO_CAP, Pool, Variety, select
-from divrec.recommender import Query, Recommender
+from divrec.recommender import Recommender
 from divrec.serving.cursor import tags_of, unpack
 from divrec.serving.writer import rounded
 
@@ -33,29 +33,30 @@ def score_spread(recommender: Recommender) -> float:
     """How much a user's best scores usually differ: the scale that the weights of variety were set for."""
     model, spreads = recommender.model, []
     for user_row in range(0, len(model.users), len(model.users) // _SPREAD_USERS + 1):
-        profile = recommender.profile(user_row)
-        rows = recommender.index.search(profile.vector, _SPREAD_ITEMS).astype(np.int32)
+        user = recommender.profile(user_row)
+        rows = recommender.index.search(user.matching, _SPREAD_ITEMS).astype(np.int32)
         if len(rows := rows[rows >= 0]):
-            spreads.append(recommender.score(profile, rows).std())
+            spreads.append(recommender.score(recommender.question(user, Query()), rows).std())
     return float(np.mean(spreads or [0])) or 1.0
 
 
 def rerank(
     recommender: Recommender,
     spread: float,
-    profile: Profile,
+    question: Question,
     candidates: Mapping[str, float | None],
-    query: Query,
     served_tags: bytes = b"",
 ) -> Reranked:
     """Relevance is the caller's scores; without any, the model's for a known user, or else the order."""
-    catalogue, item_ids = recommender.catalogue, list(candidates)
+    catalogue, item_ids, query = recommender.catalogue, list(candidates), question.query
     rows = catalogue.find(item_ids)
     known, shown = rows >= 0, np.array(list(candidates.values()), np.float64)
     missing = np.isnan(shown)
-    personalised = bool(missing.all() and known.any() and profile.scoring != "popularity")
+    personalised = bool(missing.all() and known.any() and question.placement != "popular")
     if personalised:
-        scores = recommender.score(profile, rows[known])
+        if (catalogue.inventory.stand_ins[rows[known]] != rows[known]).all():
+            question = question._replace(placement="new")
+        scores = recommender.score(question, rows[known])
         scores = np.append(scores, np.median(scores))[np.where(known, known.cumsum() - 1, -1)]
         shown = rounded(scores)
     elif missing.all():
@@ -67,9 +68,11 @@ def rerank(
         scores = np.empty(len(rows), np.float32)
         scores[order] = spread * (_standardised(shown[order]) - _TIE_BREAK * np.arange(len(rows)))
 
-    shelf, blocked = recommender.eligible(profile, query)
-    eligible = np.where(known, shelf.eligible[rows] & ~np.isin(rows, blocked), not query.category)
-    if excluded := set(query.exclude):
+    inventory, blocked = recommender.eligible(question)
+    eligible = np.where(
+        known, inventory.eligible[rows] & ~np.isin(rows, blocked), not (query.category or query.only_seen)
+    )
+    if excluded := {*query.exclude, *catalogue.withdrawn.intersection(item_ids)}:
         eligible[[item_id in excluded for item_id in item_ids]] = False
     served = rows[:0]
     if served_tags:
@@ -77,7 +80,7 @@ def rerank(
         eligible[served] = False
     places = order[eligible[order]].astype(np.int32)
     pool = Pool(places, scores[places], np.full(len(ENDS), len(places)))
-    weights, cap = recommender.weights(profile, query.diversity), query.max_per_category or NO_CAP
+    weights, cap = recommender.weights(question), query.max_per_category or NO_CAP
     picks = places[select(pool, _variety(catalogue.variety, rows), ENDS, weights, served, query.k, cap)]
     picked_ids = [item_ids[pick] for pick in picks.tolist()]
     return Reranked(picked_ids, rows[picks], shown[picks].tolist(), rows[served[known[served]]], personalised)

@@ -1,4 +1,4 @@
-"""Whom a list is for: a user, an anonymous history or one item."""
+"""Whom a list is for, and the basket or the item that it is about."""
 
 from typing import NamedTuple
 
@@ -6,33 +6,42 @@ from xxhash import xxh3_128_digest
 
 from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS, Rows
+from divrec.model.events import NO_EVENTS, Events
 from divrec.ranking.profile import Profile
+from divrec.ranking.question import Query, Question
+from divrec.recommender import Recommender
 
 
 class Visitor(NamedTuple):
     profile: Profile
     key: bytes
-    """Equal within a snapshot only for equal profiles."""
+    """Equal within a snapshot only for equal visitors."""
+    user_row: int | None
+    newer: Events
+    basket: Rows = NO_ROWS
+    similar_to: int | None = None
 
     @property
     def has_history(self) -> bool:
-        return self.profile.scoring != "popularity"
+        return bool(len(self.profile.likes))
 
-    @property
-    def liked_rows(self) -> Rows:
-        """Catalogue rows, oldest first."""
-        return self.profile.seen[: len(self.profile.likes)]
+    def with_basket(self, rows: Rows) -> "Visitor":
+        return self._replace(basket=rows, key=b"%b basket %b" % (self.key, xxh3_128_digest(rows.data)))
 
+    def looking_at(self, item_row: int) -> "Visitor":
+        return self._replace(similar_to=item_row, key=b"%b item %d" % (self.key, item_row))
 
-def visitor_of(snapshot: Snapshot, user_row: int | None = None, newer: Rows = NO_ROWS) -> Visitor:
-    """A user of the model, or nobody, with the catalogue rows that they have liked since."""
-    key = b"%d %b" % (
-        -1 if user_row is None else user_row,
-        xxh3_128_digest(newer.data) if len(newer) else b"",
-    )
-    return Visitor(snapshot.recommender.profile(user_row, newer), key)
+    def question(self, recommender: Recommender, query: Query) -> Question:
+        if self.similar_to is None:
+            return recommender.question(self.profile, query, self.basket)
+        return recommender.similar(self.profile, query, self.similar_to)
 
 
-def item_visitor(snapshot: Snapshot, item_row: int) -> Visitor:
-    """Someone who wants more items like this one."""
-    return Visitor(snapshot.recommender.item_profile(item_row), b"item %d" % item_row)
+def visitor_of(
+    snapshot: Snapshot, user_row: int | None = None, newer: Events = NO_EVENTS, recent: Rows = NO_ROWS
+) -> Visitor:
+    """A user of the model, or nobody; their events since, oldest first; and a request's own history."""
+    key = b"%d" % (-1 if user_row is None else user_row)
+    if len(newer) or len(recent):
+        key += b" %d %b" % (len(newer), xxh3_128_digest(newer.tobytes() + recent.tobytes()))
+    return Visitor(snapshot.recommender.profile(user_row, newer, recent), key, user_row, newer)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from divrec.errors import DivrecError
 from divrec.model.artifact import Manifest, Provenance, save
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.settings import Settings
 from divrec.storage.database import Database
 from divrec.storage.store import Store

@@ -16,7 +16,7 @@ from obstore.store import LocalStore, S3Store
 from divrec.errors import DivrecError, UnavailableError
 from divrec.model import artifact
 from divrec.model.artifact import MANIFEST, Manifest
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.settings import Settings
 
 DOWNLOADS_KEPT = 3

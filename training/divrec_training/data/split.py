@@ -1,82 +1,120 @@
-"""Holding out validation rows, and folding rows into histories."""
+"""Holding out validation rows, and turning rows into the graph that embeddings are fitted to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import Flags, Floats, Ragged, starts_of
+from divrec.model.arrays import Flags, Floats, Ragged
+from divrec.model.events import Events, Kind
+from divrec.ranking.history import fold
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.graph import Graph, Holdout
 
-# With fewer returning users than this after a cut in time, each user's own latest rows are held out.
-MIN_RETURNING_USERS = 300
+# With fewer users than this to measure after a cut in time, each user's own latest rows are held out.
+MIN_MEASURED_USERS = 300
 
 
 class Histories(NamedTuple):
-    """Each user's distinct items, oldest first."""
+    """Each user's distinct items, oldest first. The arrays have one value for each like."""
 
     likes: Ragged
     strengths: Floats
     ages: Floats
     repeats: Floats
+    gaps: Floats
+    """The mean number of seconds between a like's repeats."""
     fitted: Flags
-    passed: Ragged
+    hidden: Ragged
+    """Bought, returned or disliked."""
+    standing: Flags
+    """For each row, whether it counts as liking and was not taken back."""
 
     def graph(self, item_categories: Ragged) -> Graph:
-        keep = self.fitted
-        return Graph(self.likes.where(keep), self.strengths[keep], self.ages[keep], item_categories)
+        keep, whole = self.fitted, None if self.fitted.all() else (self.likes, self.strengths)
+        return Graph(self.likes.where(keep), self.strengths[keep], self.ages[keep], item_categories, whole)
+
+
+class Split(NamedTuple):
+    kept: Dataset
+    holdout: Holdout
+    later: Interactions
+    """The rows that are not learned from, to be replayed."""
+    later_guests: Events
 
 
 def histories_of(rows: Interactions, user_count: int) -> Histories:
-    """A repeated item takes the place of its last row and the weight of its strongest."""
-    keys = _pair_keys(rows)
-    order = np.argsort(keys, kind="stable")
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    repeats = np.diff(firsts, append=len(keys))
-    lasts = order[firsts + repeats - 1]
-    by_place = np.argsort(lasts)
-    strengths = np.maximum.reduceat(rows.weights[order], firsts)[by_place]
-    fitted = np.logical_or.reduceat(rows.fitted[order], firsts)[by_place]
-    lasts, liked = lasts[by_place], strengths > 0
-    seen = Ragged(starts_of(np.bincount(rows.user_rows[lasts], minlength=user_count)), rows.item_rows[lasts])
-    ages = np.zeros(len(lasts), np.float32)
-    if rows.times is not None:
-        _, places, counts = np.unique(rows.times, return_inverse=True, return_counts=True)
-        ages = (1 - counts.cumsum() / len(keys)).astype(np.float32)[places[lasts]]
-    repeats = repeats[by_place].astype(np.float32)
+    starts, entries, places, weights = fold(rows.starts(user_count), rows.events)
+    met, is_liked = Ragged(starts, entries["item"].copy()), entries["strength"] > 0
+    strengths, counts, first, last = (
+        entries[name][is_liked] for name in ("strength", "count", "first", "last")
+    )
     return Histories(
-        seen.where(liked), strengths[liked], ages[liked], repeats[liked], fitted[liked], seen.where(~liked)
+        likes=met.where(is_liked),
+        strengths=strengths,
+        ages=ages_of(last, rows),
+        repeats=counts.astype(np.float32),
+        gaps=((last - first) / np.maximum(counts - 1, 1)).astype(np.float32),
+        fitted=rows.fitted[places[is_liked]],
+        hidden=met.where(entries["kind"] >= Kind.PURCHASE),
+        standing=weights > 0,
     )
 
 
-def split(dataset: Dataset, share: float, random: np.random.Generator) -> tuple[Interactions, Holdout]:
-    """The rows to fit, and the rest as a holdout: the latest rows, or random ones without timestamps."""
-    rows, user_count = dataset.interactions, len(dataset.user_ids)
+def ages_of(times: NDArray[np.float64], rows: Interactions) -> Floats:
+    """The share of the rows that are newer than each time, so that a stray date changes little."""
     if rows.times is None:
-        return _apart(rows, random.random(len(rows.user_rows)) < share, user_count, random)
-    cut = _apart(rows, rows.times > np.quantile(rows.times, 1 - share), user_count, random)
-    if len(cut[1]) >= min(MIN_RETURNING_USERS, user_count / 2):
-        return cut
+        return np.zeros(len(times), np.float32)
+    ordered = np.sort(rows.times[rows.fitted])
+    return (1 - ordered.searchsorted(times, "right") / len(ordered)).astype(np.float32)
+
+
+def split(dataset: Dataset, share: float, random: np.random.Generator) -> Split:
+    """Hold out the latest rows, or random ones without timestamps."""
+    rows, guests = dataset.interactions, dataset.guest_events
+    if rows.times is None:
+        draws = random.random(len(rows.user_rows))
+        # An order stays whole, and its hash is as good as a draw.
+        held = np.where(rows.events["order"], rows.events["order"] / 2**32, draws) < share
+        return _apart(dataset, held, held, guests["order"] / 2**32 < share, random)
+    cut, enough = np.quantile(rows.times, 1 - share), min(MIN_MEASURED_USERS, len(dataset.user_ids) / 2)
+    late, late_guests = rows.times > cut, guests["time"] > cut
+    if len((by_time := _apart(dataset, late, late, late_guests, random)).holdout) >= enough:
+        return by_time
     lengths = np.bincount(rows.user_rows)
     from_end = lengths.cumsum()[rows.user_rows] - np.arange(len(rows.user_rows))
-    held_counts = np.floor(lengths * share + random.random(len(lengths)))
-    return _apart(rows, from_end <= held_counts[rows.user_rows], user_count, random)
+    # Where users are visits, few return. Those who came after the cut are measured on their last rows.
+    is_newcomer = (np.bincount(rows.user_rows, late) == lengths)[rows.user_rows]
+    held = late & (~is_newcomer | (from_end <= np.ceil(lengths * share)[rows.user_rows]))
+    if len((by_time := _apart(dataset, held, late, late_guests, random)).holdout) >= MIN_MEASURED_USERS:
+        return by_time
+    held = from_end <= np.floor(lengths * share + random.random(len(lengths)))[rows.user_rows]
+    return _apart(dataset, held, held, late_guests, random)
 
 
 def _apart(
-    rows: Interactions, held: Flags, user_count: int, random: np.random.Generator
-) -> tuple[Interactions, Holdout]:
-    usable = (rows.weights > 0) & rows.fitted
-    if not (usable & ~held).any():
-        held = np.zeros_like(held)
+    dataset: Dataset, held: Flags, later: Flags, later_guests: Flags, random: np.random.Generator
+) -> Split:
+    """`later` rows that are not `held` stay in their users' histories."""
+    rows, user_count, guests = dataset.interactions, len(dataset.user_ids), dataset.guest_events
+    usable = (fold(rows.starts(user_count), rows.events).weights > 0) & rows.fitted
+    if not (usable & ~later).any():
+        held = later = np.zeros_like(held)
     known = np.bincount(rows.user_rows[usable & ~held], minlength=user_count) > 0
-    keys = _pair_keys(rows)
-    pairs = np.setdiff1d(keys[held & usable & known[rows.user_rows]], keys[~held])
+    keys, kinds = rows.user_rows.astype(np.int64) << 32 | rows.item_rows, rows.events["kind"]
+    chosen = held & usable & known[rows.user_rows]
+    # An item that was only looked at can still be bought. Looking at it again is nothing new.
+    pairs = np.union1d(
+        np.setdiff1d(keys[chosen & (kinds == Kind.PURCHASE)], keys[~held & (kinds >= Kind.PURCHASE)]),
+        np.setdiff1d(keys[chosen & (kinds == Kind.INTEREST)], keys[~held & (kinds >= Kind.INTEREST)]),
+    )
     wanted = Ragged.from_pairs(pairs >> 32, pairs & 0xFFFFFFFF, user_count)
     users = random.permutation(np.flatnonzero(wanted.lengths)).astype(np.int32)
-    return rows.where(~held), Holdout(users, wanted.take(users))
-
-
-def _pair_keys(rows: Interactions) -> NDArray[np.int64]:
-    return rows.user_rows.astype(np.int64) << 32 | rows.item_rows
+    kept = replace(rows, fitted=rows.fitted & ~later).where(~held)
+    return Split(
+        kept=replace(dataset, interactions=kept, guest_events=guests.compress(~later_guests)),
+        holdout=Holdout(users, wanted.take(users)),
+        later=rows.where(later),
+        later_guests=guests.compress(later_guests),
+    )

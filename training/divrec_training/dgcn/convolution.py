@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from divrec.model.parts import Tower
+from divrec.model.contents import Embedding
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.encoder import Encoder, as_array, embedding_table
 from divrec_training.dgcn.samplers import Positives
@@ -39,7 +39,7 @@ class ConvolutionEncoder(Encoder):
     def items(self, rows: Tensor) -> Tensor:
         return self._encode(rows + self.graph.user_count, self.config.depth)
 
-    def export(self) -> Tower:
+    def export(self) -> Embedding:
         graph, count = self.graph, self.neighbours.count
         own = np.float32(1 / (count + 1))
         items_of = graph.matrix(self.neighbours.shares)
@@ -50,10 +50,14 @@ class ConvolutionEncoder(Encoder):
             users, items = np.split(nodes @ as_array(layer.get_parameter("weight")).T, [graph.user_count])
             means = np.vstack([items_of @ items, (users_of @ users) / np.maximum(fans, 1)])
             nodes = np.tanh(own * np.vstack([users, items]) + (1 - own) * means)
-        offset, recency = np.zeros(self.width, np.float32), self.neighbours.recency
-        outputs = nodes[graph.user_count :]
-        return Tower(
-            outputs, (1 - own) * items, items[:0], own * users, offset, "tanh", self.config.alpha, recency
+        return Embedding(
+            items=nodes[graph.user_count :],
+            inputs=(1 - own) * items,
+            own_terms=own * users,
+            offset=np.zeros(self.width, np.float32),
+            activation="tanh",
+            alpha=self.config.alpha,
+            recency=self.neighbours.recency,
         )
 
     def _encode(self, nodes: Tensor, depth: int) -> Tensor:

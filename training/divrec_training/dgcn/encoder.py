@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from divrec.model.arrays import Floats
-from divrec.model.parts import Tower
+from divrec.model.contents import Embedding
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.samplers import NeighbourSampler, Positives
 from divrec_training.graph import Graph
@@ -25,7 +25,7 @@ class Encoder(nn.Module, ABC):
     def items(self, rows: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def export(self) -> Tower:
+    def export(self) -> Embedding:
         """With each sampled mean replaced by its expectation. `users` is left empty."""
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from divrec.model.parts import Tower
+from divrec.model.contents import Embedding
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.encoder import Encoder, as_array, embedding_table
 from divrec_training.dgcn.samplers import Positives
@@ -51,15 +51,17 @@ class HistoryEncoder(Encoder):
     def items(self, rows: Tensor) -> Tensor:
         return functional.normalize(self._each(self.outputs, rows)) / TEMPERATURE
 
-    def export(self) -> Tower:
+    def export(self) -> Embedding:
         rows = torch.arange(self.graph.item_count, device=self.inputs.device)
         popularity = self.graph.log_popularity() * (POPULARITY_WEIGHT / POPULARITY_QUERY)
         items = np.column_stack([as_array(self.items(rows)), popularity])
         inputs = np.pad(as_array(self._each(self.inputs, rows)), ((0, 0), (0, 1)))
         offset = np.zeros(self.config.dimensions, np.float32)
         offset[-1] = POPULARITY_QUERY
-        none = items[:0]
-        return Tower(items, inputs, none, none, offset, "unit", self.config.alpha, self.neighbours.recency)
+        alpha, recency = self.config.alpha, self.neighbours.recency
+        return Embedding(
+            items=items, inputs=inputs, offset=offset, activation="unit", alpha=alpha, recency=recency
+        )
 
     def _each(self, table: Tensor, rows: Tensor) -> Tensor:
         return self._sum(table, rows[:, None], torch.ones((len(rows), 1), device=rows.device))

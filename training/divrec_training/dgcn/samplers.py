@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from divrec.model.arrays import Floats, Ragged
-from divrec.ranking.profile import neighbour_shares
+from divrec.ranking.encode import neighbour_shares
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.graph import Graph
 from divrec_training.sampling import ListSampler, RowSampler

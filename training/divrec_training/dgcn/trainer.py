@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from divrec.model.parts import Tower
+from divrec.model.contents import Embedding
 from divrec_training.dgcn.adversary import Adversary
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.convolution import ConvolutionEncoder
 from divrec_training.dgcn.history import HistoryEncoder
 from divrec_training.dgcn.samplers import NegativeSampler, PositiveSampler
+from divrec_training.distributed import average_gradients, gathered, process_count, start_together
+from divrec_training.embeddings import recall_of
 from divrec_training.graph import Graph, Holdout
-from divrec_training.machines import average_gradients, gathered, process_count, start_together
 from divrec_training.sampling import RowSampler
-from divrec_training.towers import recall_of
 
 # The adversary's loss is estimated on this many of a batch's items, as its cost grows with the categories.
 ADVERSARY_ITEMS = 256
@@ -32,7 +32,7 @@ Epoch = dict[str, float]
 
 
 class Fitted(NamedTuple):
-    tower: Tower
+    embedding: Embedding
     best_epoch: int
     curve: list[Epoch]
 
@@ -120,12 +120,12 @@ def fit_dgcn(
         loss, _, accuracy = (totals / steps).tolist()
         curve.append({"epoch": epoch, "loss": loss, "classifier_accuracy": accuracy})
         if isinstance(until, Holdout):
-            tower = model.encoder.export()
-            recall = recall_of(tower, graph, until, config.validation_k, device)
+            embedding = model.encoder.export()
+            recall = recall_of(embedding, graph, until, config.validation_k, device)
             recall = curve[-1]["recall"] = gathered(recall)[0]
             best_recall = max(best_recall, recall)
             if recall >= best_recall * (1 - ANNEALING_TOLERANCE * config.anneal):
-                best = Fitted(tower, epoch, curve)
+                best = Fitted(embedding, epoch, curve)
         on_epoch(curve[-1])
         if best and epoch - best.best_epoch >= config.patience:
             break

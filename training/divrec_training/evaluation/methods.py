@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from divrec.model.arrays import Ragged, Rows, starts_of
-from divrec.model.parts import Model
+from divrec.model.contents import Model
+from divrec.ranking.question import Query, Question
 from divrec.ranking.select import Pool
-from divrec.recommender import Query, Recommender
-from divrec_training.evaluation.rerankers import category_kernel, dpp, dum, mmr
+from divrec.recommender import Recommender
+from divrec_training.data.dataset import Interactions
+from divrec_training.data.split import Histories, histories_of
+from divrec_training.evaluation.rerankers import category_variety, dpp, dum, mmr
 from divrec_training.pdgan.bpr import fit_bpr
 from divrec_training.pdgan.config import BprConfig
 from divrec_training.pdgan.players import best_unseen
@@ -32,7 +35,7 @@ class Method(NamedTuple):
 
 def served(recommender: Recommender, diversity: float) -> Method:
     def one(user: int, k: int) -> Rows:
-        return recommender.recommend(recommender.profile(user), Query(k, diversity)).rows
+        return recommender.recommend(_for_you(recommender, user, Query(k, diversity))).rows
 
     return Method("divrec", diversity, _each(one))
 
@@ -40,31 +43,32 @@ def served(recommender: Recommender, diversity: float) -> Method:
 def popularity(recommender: Recommender) -> Method:
     def one(user: int, k: int) -> Rows:
         return recommender.recommend(
-            recommender.profile(user)._replace(scoring="popularity"), Query(k, 0.0)
+            _for_you(recommender, user, Query(k, 0.0))._replace(placement="popular")
         ).rows
 
     return Method("popularity", 0.0, _each(one))
 
 
 def matrix_factorisation(model: Model) -> Method:
-    epochs = min(max(BPR_STEPS // len(model.likes.values), MIN_BPR_EPOCHS), BprConfig.epochs)
-    fitted = fit_bpr(model.likes, len(model.items), BprConfig(epochs=epochs), np.random.default_rng(0))
-    return Method("MF-BPR", 0.0, partial(best_unseen, fitted, seen_by(model)))
+    histories = histories_in(model)
+    epochs = min(max(BPR_STEPS // len(histories.likes.values), MIN_BPR_EPOCHS), BprConfig.epochs)
+    fitted = fit_bpr(histories.likes, len(model.items), BprConfig(epochs=epochs), np.random.default_rng(0))
+    return Method("MF-BPR", 0.0, partial(best_unseen, fitted, histories.hidden))
 
 
 def rerankings(recommender: Recommender, diversities: Iterable[float] = BASELINE_CURVE) -> list[Method]:
     """MMR, DUM and a plain category DPP over the recommender's own scored candidates."""
-    kernel = category_kernel(recommender.model.item_categories)
+    variety = category_variety(recommender.model.item_categories)
 
     @lru_cache(BLOCK)
     def pool(user: int, k: int) -> Pool:
-        return recommender.candidates(recommender.profile(user), k)
+        return recommender.pool(_for_you(recommender, user, Query(k)))
 
     def weighted(name: str, rerank: Callable[..., Rows], diversity: float) -> Method:
-        return Method(name, diversity, _each(lambda user, k: rerank(pool(user, k), kernel, diversity, k)))
+        return Method(name, diversity, _each(lambda user, k: rerank(pool(user, k), variety, diversity, k)))
 
     curves = [weighted(*named, level) for named in (("MMR", mmr), ("DPP", dpp)) for level in diversities]
-    return [*curves, Method("DUM", 1.0, _each(lambda user, k: dum(pool(user, k), kernel, k)))]
+    return [*curves, Method("DUM", 1.0, _each(lambda user, k: dum(pool(user, k), variety, k)))]
 
 
 def all_methods(recommender: Recommender) -> list[Method]:
@@ -72,13 +76,15 @@ def all_methods(recommender: Recommender) -> list[Method]:
     return [*ours, popularity(recommender), matrix_factorisation(recommender.model), *rerankings(recommender)]
 
 
-def seen_by(model: Model) -> Ragged:
-    """What each user had liked or passed over when the model was fitted."""
-    likes, passed = model.likes, model.passed
-    if not len(passed.values):
-        return likes
-    owners, values = np.append(likes.owners, passed.owners), np.append(likes.values, passed.values)
-    return Ragged.from_pairs(owners, values, likes.size)
+def histories_in(model: Model) -> Histories:
+    """As they were when the model was fitted."""
+    user_rows = np.repeat(np.arange(len(model.users), dtype=np.int32), np.diff(model.event_starts))
+    rows = Interactions(user_rows, model.events, np.ones(len(user_rows), np.bool_), timed=False)
+    return histories_of(rows, len(model.users))
+
+
+def _for_you(recommender: Recommender, user: int, query: Query) -> Question:
+    return recommender.question(recommender.profile(user), query)
 
 
 def _each(one: Callable[[int, int], Rows]) -> Callable[[Rows, int], Ragged]:

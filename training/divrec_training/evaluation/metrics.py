@@ -6,7 +6,7 @@ import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Offsets, Ragged
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 
 METRICS = ("recall", "precision", "ndcg", "hit_ratio", "coverage", "entropy", "gini", "intra_list_distance")
 

@@ -5,7 +5,15 @@ from html import escape
 from typing import Any
 
 from divrec_training.evaluation.charts import Line, Point, chart
-from divrec_training.evaluation.results import COLUMNS, NO_FIGURES, by_length, figure, margin, provenance
+from divrec_training.evaluation.results import (
+    COLUMNS,
+    NO_FIGURES,
+    by_length,
+    figure,
+    margin,
+    placement_lines,
+    provenance,
+)
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {
@@ -62,6 +70,11 @@ def _results(evaluation: dict[str, Any]) -> Iterator[str]:
     yield f'<div class="charts">{"".join(_trade_off(k, rows) for k, rows in groups.items())}</div>'
     for k, rows in groups.items():
         yield f'<h2>Lists of {k}</h2><div class="wide"><table>{"".join(_table_rows(rows))}</table></div>'
+    if placements := evaluation.get("placements"):
+        heading, *lines = (map(escape, line) for line in placement_lines(placements))
+        body = "".join(f"<tr><th>{'<td>'.join(line)}" for line in lines)
+        yield "<h2>Other placements</h2>"
+        yield f'<div class="wide"><table><tr><th>{"<th>".join(heading)}{body}</table></div>'
 
 
 def _trade_off(k: int, rows: list[dict[str, Any]]) -> str:

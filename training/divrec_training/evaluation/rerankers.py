@@ -18,7 +18,7 @@ MAX_KERNEL_CATEGORIES = 48
 CATEGORY_RIDGE = 0.01
 
 
-def category_kernel(item_categories: Ragged) -> Variety:
+def category_variety(item_categories: Ragged) -> Variety:
     """Unit category vectors as a DPP's features (Chen et al., 2018), scaled so that a first item gains 1.
 
     The per-category term is that kernel when items have one category, and stands in for it when they
@@ -35,18 +35,18 @@ def category_kernel(item_categories: Ragged) -> Variety:
     )
 
 
-def dpp(pool: Pool, kernel: Variety, diversity: float, k: int) -> Rows:
+def dpp(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
     scaled = pool._replace(scores=_relevance(pool) * np.float32(1 - diversity))
     return pool.rows[
-        select(scaled, kernel, ENDS, np.full(len(ENDS), diversity, np.float32), NO_ROWS, k, NO_CAP)
+        select(scaled, variety, ENDS, np.full(len(ENDS), diversity, np.float32), NO_ROWS, k, NO_CAP)
     ]
 
 
 @compiled
-def mmr(pool: Pool, kernel: Variety, diversity: float, k: int) -> Rows:
+def mmr(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
     """Maximal marginal relevance: less the largest cosine of an item's categories with a listed item's."""
-    starts, categories = kernel.categories
-    first, members = _members(pool.rows, kernel)
+    starts, categories = variety.categories
+    first, members = _members(pool.rows, variety)
     relevance = _relevance(pool) * np.float32(1 - diversity)
     values, shared = relevance.copy(), np.zeros(len(pool.rows), np.float32)
     scales = ((starts[pool.rows + 1] - starts[pool.rows]) ** -0.5).astype(np.float32)
@@ -67,13 +67,13 @@ def mmr(pool: Pool, kernel: Variety, diversity: float, k: int) -> Rows:
 
 
 @compiled
-def dum(pool: Pool, kernel: Variety, k: int) -> Rows:
+def dum(pool: Pool, variety: Variety, k: int) -> Rows:
     """Diversity-weighted utility maximisation: by falling score, each item that adds a category.
 
     Once every category has an item, each may take a second, and so on.
     """
-    starts, categories = kernel.categories
-    counts, taken = np.zeros(kernel.category_count, np.int32), np.zeros(len(pool.rows), np.bool_)
+    starts, categories = variety.categories
+    counts, taken = np.zeros(variety.category_count, np.int32), np.zeros(len(pool.rows), np.bool_)
     picks, order = np.empty(min(k, len(pool.rows)), np.int32), np.argsort(-pool.scores)
     picked = 0
     for rung, size in enumerate(pool.sizes):
@@ -112,10 +112,10 @@ def _best(values: Floats) -> int:
 
 
 @compiled
-def _members(rows: Rows, kernel: Variety) -> Ragged:
+def _members(rows: Rows, variety: Variety) -> Ragged:
     """For each category, the places in `rows` of its items."""
-    starts, categories = kernel.categories
-    ends = np.zeros(kernel.category_count + 1, np.int64)
+    starts, categories = variety.categories
+    ends = np.zeros(variety.category_count + 1, np.int64)
     for row in rows:
         for at in range(starts[row], starts[row + 1]):
             ends[categories[at]] += 1

@@ -42,3 +42,14 @@ def provenance(evaluation: dict[str, Any]) -> list[str]:
         f"Dropped {count:,} test pairs: {why}." for why, count in evaluation.get("dropped", {}).items()
     ]
     return [f"Measured on {whom}; ± is half of a 95% interval.", *dropped]
+
+
+def placement_lines(placements: list[dict[str, Any]]) -> list[list[str]]:
+    """A heading, and a line for each placement beside its simple baseline."""
+    lines = [[f"k = {placements[0]['k']}", "Cases", "Recall", "NDCG", "Baseline", "Its recall", "Its NDCG"]]
+    for row in placements:
+        ours, theirs = (
+            [figure(side, name) for name in ("recall", "ndcg")] for side in (row, row["baseline"])
+        )
+        lines.append([row["task"], f"{row['cases']:,}", *ours, row["baseline"]["name"], *theirs])
+    return lines

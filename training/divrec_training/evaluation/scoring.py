@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from divrec.model.arrays import Floats, Ragged
-from divrec.model.parts import Model
+from divrec.model.contents import Model
 from divrec.recommender import Recommender
 from divrec_training.evaluation.methods import BLOCK, Method, served
 from divrec_training.evaluation.metrics import METRICS, counted_categories, list_figures

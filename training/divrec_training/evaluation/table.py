@@ -11,6 +11,7 @@ from divrec_training.evaluation.results import (
     by_length,
     figure,
     margin,
+    placement_lines,
     provenance,
 )
 
@@ -30,16 +31,22 @@ def print_table(metrics: dict[str, Any], short: bool) -> None:
             _print(k, rows, tuple(COLUMNS))
         elif k in USUAL_LENGTHS:
             _print(k, [row for row in rows if (row["method"], row["diversity"]) in SHORT_METHODS], HEADLINE)
+    if placements := metrics.get("placements"):
+        _print_lines(placement_lines(placements))
 
 
 def _print(k: int, rows: list[dict[str, Any]], metrics: tuple[str, ...]) -> None:
-    """Padded by hand, as a table fitted to a narrow terminal or a pipe would cut digits off."""
     lines = [[f"k = {k}", "Diversity", *(COLUMNS[metric][0] for metric in metrics)]]
     for row in rows:
         cells = [
             figure(row, metric) + (margin(row, metric) if metric in HEADLINE else "") for metric in metrics
         ]
         lines.append([row["method"], f"{row['diversity']:.2f}", *cells])
+    _print_lines(lines)
+
+
+def _print_lines(lines: list[list[str]]) -> None:
+    """Padded by hand, as a table fitted to a narrow terminal or a pipe would cut digits off."""
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     heading, *body = ("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in lines)
     click.echo("\n".join(["", click.style(heading, bold=True), *body]))

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Ragged, Rows
 from divrec.ranking.rungs import POOL_SIZES
-from divrec.ranking.score import inner_products
 from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.ranking.vectors import inner_products
 from divrec_training.pdgan.bpr import Embeddings
 
 # Bounds the users x items scores that are held at once.
@@ -42,7 +42,7 @@ def generate(
     generator: Embeddings,
     user: int,
     pool: Rows,
-    kernel: Variety,
+    variety: Variety,
     alpha: float,
     size: int,
     exploration: float,
@@ -55,7 +55,7 @@ def generate(
         qualities[place] = _sigmoid(qualities[place] + noise)
     weights = np.full(1, (1 - alpha) / alpha, np.float32)
     scored = Pool(pool, qualities, np.array([len(pool)]))
-    return pool[select(scored, kernel, np.array([size]), weights, pool[:0], size, NO_CAP)]
+    return pool[select(scored, variety, np.array([size]), weights, pool[:0], size, NO_CAP)]
 
 
 @compiled
@@ -94,15 +94,15 @@ def discriminator_step(discriminator: Embeddings, user: int, true: Rows, fake: R
 @compiled
 def _ascend(model: Embeddings, user: int, rows: Rows, slopes: Floats, rate: float) -> None:
     """Follow the gradient of an objective, given its slope in each row's inner product with the user."""
-    taste, pull = model.users[user], np.zeros(model.users.shape[1], np.float32)
+    vector, pull = model.users[user], np.zeros(model.users.shape[1], np.float32)
     for at, row in enumerate(rows):
-        for column in range(len(taste)):
+        for column in range(len(vector)):
             pull[column] += slopes[at] * model.items[row, column]
     for at, row in enumerate(rows):
-        for column in range(len(taste)):
-            model.items[row, column] += rate * slopes[at] * taste[column]
-    for column in range(len(taste)):
-        taste[column] += rate * pull[column]
+        for column in range(len(vector)):
+            model.items[row, column] += rate * slopes[at] * vector[column]
+    for column in range(len(vector)):
+        vector[column] += rate * pull[column]
 
 
 @compiled

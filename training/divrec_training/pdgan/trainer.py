@@ -1,13 +1,14 @@
 """Algorithm 1: pre-train both players, then alternate their steps, and keep the best epoch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from divrec.model.arrays import Floats, Ragged, Rows
-from divrec.model.parts import Kernel, Tower
-from divrec.ranking.profile import encode
+from divrec.model.contents import Embedding, Kernel
+from divrec.ranking.encode import encode
 from divrec.ranking.select import Variety
 from divrec_training.dgcn.trainer import Epoch, Fitted
 from divrec_training.graph import Graph, Holdout
@@ -25,8 +26,15 @@ class Gan:
         self.generator = fit_bpr(graph.likes, graph.item_count, config.pretraining, random)
         self.discriminator = fit_bpr(graph.likes, graph.item_count, config.pretraining, random)
         rows, categories = np.arange(graph.item_count, dtype=np.int32), graph.item_categories
-        strengths = kernel.ridge, kernel.factor_weight, kernel.category_weight
-        self.kernel = Variety(kernel.factors, rows, categories, graph.category_count, *strengths)
+        self.variety = Variety(
+            factors=kernel.factors,
+            factor_rows=rows,
+            categories=categories,
+            category_count=graph.category_count,
+            ridge=kernel.ridge,
+            factor_weight=kernel.factor_weight,
+            category_weight=kernel.category_weight,
+        )
 
     def epoch(self) -> float:
         """The generator's steps, then the discriminator's, on a sample of users. Returns the mean reward."""
@@ -51,7 +59,7 @@ class Gan:
         pools, hits, covered = candidates(self.generator, self.graph.likes, holdout.users, k), 0, 0
         for place, user in enumerate(holdout.users.tolist()):
             rows = generate(
-                self.generator, user, pools.at(place), self.kernel, self.config.alpha, k, 0.0, self.random
+                self.generator, user, pools.at(place), self.variety, self.config.alpha, k, 0.0, self.random
             )
             hits += len(set(rows.tolist()).intersection(holdout.wanted.at(place).tolist()))
             covered += len(set(self.graph.item_categories.take(rows).values.tolist()))
@@ -59,7 +67,7 @@ class Gan:
 
     def _sample(self, user: int, pool: Rows) -> Rows:
         alpha, size, exploration = self.config.alpha, self.config.set_size, self.config.exploration
-        return generate(self.generator, user, pool, self.kernel, alpha, size, exploration, self.random)
+        return generate(self.generator, user, pool, self.variety, alpha, size, exploration, self.random)
 
 
 def fit_generator(
@@ -67,14 +75,14 @@ def fit_generator(
     kernel: Kernel,
     config: GanConfig,
     random: Generator,
-    until: Holdout | int,
+    until: Holdout | int | None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Fitted:
     """Keep the epoch with the best precision on a holdout, or the last of a number of epochs.
 
-    Epoch 0 is the pre-trained generator.
+    None trains for all of the config's epochs. Epoch 0 is the pre-trained generator.
     """
-    gan = Gan(graph, kernel, config, random)
+    gan, until = Gan(graph, kernel, config, random), config.epochs if until is None else until
     curve: list[Epoch] = []
     best, best_epoch, best_precision = gan.generator, 0, -1.0
     for epoch in range((until if isinstance(until, int) else config.epochs) + 1):
@@ -87,18 +95,12 @@ def fit_generator(
                 best, best_epoch, best_precision = gan.generator.copy(), epoch, figures["precision"]
         curve.append(figures)
         on_epoch(figures)
-    return Fitted(as_tower(best, graph.likes, graph.strengths, graph.item_categories), best_epoch, curve)
+    return Fitted(as_embedding(best, graph.likes, graph.strengths, graph.item_categories), best_epoch, curve)
 
 
-def as_tower(model: Embeddings, likes: Ragged, strengths: Floats, item_categories: Ragged) -> Tower:
+def as_embedding(model: Embeddings, likes: Ragged, strengths: Floats, item_categories: Ragged) -> Embedding:
     """A user's own term is what their history's mean lacks, so newer likes still move their vector."""
-    none, offset = model.items[:0], np.zeros(model.items.shape[1], np.float32)
-    means = encode(
-        Tower(model.items, model.items, none, none, offset, "identity"),
-        likes,
-        strengths,
-        item_categories,
-        none,
-    )
-    own_terms = (model.users - means) * (likes.lengths > 0)[:, None]
-    return Tower(model.items, model.items, none, own_terms, offset, "identity")
+    offset = np.zeros(model.items.shape[1], np.float32)
+    embedding = Embedding(items=model.items, inputs=model.items, offset=offset, activation="identity")
+    means = encode(embedding, likes, strengths, item_categories, embedding.own_terms)
+    return replace(embedding, own_terms=(model.users - means) * (likes.lengths > 0)[:, None])

@@ -4,10 +4,10 @@ import faiss
 import numpy as np
 
 from divrec.model.arrays import Floats, Ragged
-from divrec.ranking.profile import unit
+from divrec.ranking.encode import unit
 
 
-def with_clusters(item_categories: Ragged, named: int, tastes: Floats, seed: int) -> Ragged:
+def with_clusters(item_categories: Ragged, named: int, vectors: Floats, seed: int) -> Ragged:
     """Put each item without a category into a cluster, numbered after the `named` categories.
 
     Clusters are no finer than the real categories, so that lacking one is no advantage.
@@ -16,7 +16,7 @@ def with_clusters(item_categories: Ragged, named: int, tastes: Floats, seed: int
     count = np.sqrt(len(bare))
     if labelled := item_categories.size - len(bare):
         count = min(count, named * len(bare) / labelled)
-    points, clusters = unit(tastes[bare]), np.zeros(len(bare), np.intp)
+    points, clusters = unit(vectors[bare]), np.zeros(len(bare), np.intp)
     if count >= 2:
         means = faiss.Kmeans(
             points.shape[1], int(count), spherical=True, seed=seed, min_points_per_centroid=1

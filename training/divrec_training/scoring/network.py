@@ -1,4 +1,6 @@
-"""The small network that scores a pool, fitted to held-out likes."""
+"""The small network that scores a pool, fitted to replayed cases."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -6,71 +8,68 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from divrec.model.arrays import Floats
-from divrec.model.parts import Network
-from divrec.ranking.score import USER_FEATURES
+from divrec.model.contents import Network, Scorer
+from divrec.ranking.question import Query
+from divrec.ranking.score import Inputs
 from divrec.recommender import Recommender
-from divrec_training.graph import Holdout
-from divrec_training.scoring.signals import STATISTICS
+from divrec_training.replay import Case
 
-FEATURES = (*USER_FEATURES, *STATISTICS)
-LIST_LENGTH = 300
-MAX_USERS = 10_000
+MAX_CASES = 10_000
 MIN_HITS = 200
 HIDDEN = 24
 KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 48
-STEPS, BATCH = 1200, 256
+EPOCHS, MIN_STEPS, MAX_STEPS, BATCH = 40, 300, 1200, 256
 
 
-def match_only() -> Network:
-    """Scores by the matching tower alone."""
-    hidden = np.zeros((0, len(FEATURES)), np.float32)
-    return Network(
-        np.eye(len(FEATURES), dtype=np.float32)[0], hidden, hidden[:, 0].copy(), hidden[:, 0].copy()
-    )
-
-
-def fit_network(
-    recommender: Recommender, holdout: Holdout, ignored: tuple[str, ...], random: np.random.Generator
-) -> Network:
-    """By a sampled softmax over each user's pool, so that scores are log-chances of being liked next."""
+def fit_scorer(
+    recommender: Recommender,
+    cases: Sequence[Case],
+    features: tuple[str, ...],
+    length: int,
+    random: np.random.Generator,
+) -> Scorer | None:
+    """By a sampled softmax over the pool of a list of this length, so that scores are log-chances of being
+    chosen. None if too few of the wanted items are in their pools."""
+    inputs, stand_ins = Inputs(recommender.model, features), recommender.model.stand_ins
     negatives: list[Floats] = []
     hits, owners, corrections = [], [], []
-    holdout = holdout.part(stop=MAX_USERS)
-    for place, user in enumerate(holdout.users.tolist()):
-        profile, wanted = recommender.profile(user), holdout.wanted.at(place)
-        rows = recommender.candidates(profile, LIST_LENGTH).rows
-        if not (hit := np.isin(rows, wanted, kind="table")).any():
+    for case in cases[:MAX_CASES]:
+        question = case.question(recommender, Query(length))
+        rows = case.rows(recommender, question)
+        if case.candidates is None:  # a new item among others is judged as its stand-in is
+            rows = rows[stand_ins[rows] == rows]
+        if not (hit := np.isin(rows, case.wanted, kind="table")).any():
             continue
-        inputs = recommender.features(profile, rows).T
+        values = recommender.features(question, rows, inputs)
         # The top of the pool holds most of the softmax, so it is drawn more often and counted for less.
-        chances = 1 / (np.arange(len(rows)) + 30)
+        chances = 1 / (np.arange(len(rows)) + 30) if case.candidates is None else np.ones(len(rows))
         chances /= chances.sum()
         drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
-        hits.append(inputs[hit])
-        owners.append(np.full((hit.sum(), 2), (len(negatives), 1 / len(wanted))))
-        negatives.append(inputs[drawn])
+        hits.append(values[hit])
+        owners.append(np.full((hit.sum(), 2), (len(negatives), 1 / len(case.wanted))))
+        negatives.append(values[drawn])
         corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
     if sum(map(len, hits)) < MIN_HITS:
-        return match_only()
-    users, weights = torch.tensor(np.concatenate(owners)).T
-    used = torch.tensor([name not in ignored for name in FEATURES])
+        return None
+    owner_rows, weights = torch.tensor(np.concatenate(owners)).T
     parts = np.concatenate(hits), np.stack(negatives), np.stack(corrections)
-    return _train(*map(torch.from_numpy, parts), users=users.long(), weights=weights, used=used)
+    return Scorer(features, _train(*map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights))
 
 
 def _train(
-    hits: Tensor, negatives: Tensor, corrections: Tensor, *, users: Tensor, weights: Tensor, used: Tensor
+    hits: Tensor, negatives: Tensor, corrections: Tensor, *, cases: Tensor, weights: Tensor
 ) -> Network:
     spread, centre = torch.std_mean(negatives[:1000].flatten(0, 1), dim=0)
-    scale = torch.where(used & (spread > 1e-4), 1 / spread, 0)
+    scale = torch.where(spread > 1e-4, 1 / spread, 0)
     hits, negatives = hits.sub_(centre).mul_(scale), negatives.sub_(centre).mul_(scale)
-    linear, output = nn.Parameter(torch.zeros(len(FEATURES))), nn.Parameter(torch.zeros(HIDDEN))
-    hidden = nn.Linear(len(FEATURES), HIDDEN)
+    linear, output = nn.Parameter(torch.zeros(len(scale))), nn.Parameter(torch.zeros(HIDDEN))
+    hidden = nn.Linear(len(scale), HIDDEN)
     optimiser = torch.optim.AdamW([output, *hidden.parameters()], lr=0.02, weight_decay=0.5, fused=True)
     optimiser.add_param_group({"params": [linear], "weight_decay": 0.0})
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, STEPS)
-    for batch in torch.multinomial(weights, STEPS * BATCH, replacement=True).view(STEPS, BATCH):
-        drawn = users[batch, None] * KEPT_NEGATIVES + torch.randint(KEPT_NEGATIVES, (BATCH, DRAWN_NEGATIVES))
+    steps = min(max(EPOCHS * len(hits) // BATCH, MIN_STEPS), MAX_STEPS)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
+    for batch in torch.multinomial(weights, steps * BATCH, replacement=True).view(steps, BATCH):
+        drawn = cases[batch, None] * KEPT_NEGATIVES + torch.randint(KEPT_NEGATIVES, (BATCH, DRAWN_NEGATIVES))
         inputs = torch.cat([hits[batch, None], functional.embedding(drawn, negatives.flatten(0, 1))], dim=1)
         scores = inputs @ linear + hidden(inputs).relu() @ output
         rivals = (scores[:, 1:] - corrections.take(drawn)).logsumexp(1)

@@ -104,7 +104,7 @@ async def users(service: CurrentService, q: Words = "") -> list[str]:
 async def random_user(service: CurrentService) -> str:
     model = service.updater.snapshot.catalogue.model
     rows = random.sample(range(len(model.users)), min(len(model.users), RANDOM_TRIES))
-    rows.sort(key=lambda row: not len(model.likes.at(row)))
+    rows.sort(key=lambda row: not model.events_of(row)["weight"].any())
     if not (found := _undeleted(service.updater, (model.users[row] for row in rows), 1)):
         raise HTTPException(404, "found only deleted users")
     return found[0]
@@ -115,7 +115,7 @@ async def random_user(service: CurrentService) -> str:
 async def history(service: CurrentService, user_id: Annotated[Id, Query()]) -> dict[str, Any]:
     snapshot = service.updater.snapshot
     visitor = await service.histories.visitor(snapshot, user_id)
-    return await _in_thread(lambda: _history(snapshot.catalogue, visitor.liked_rows.tolist()))
+    return await _in_thread(lambda: _history(snapshot.catalogue, visitor.profile.likes.tolist()))
 
 
 async def _in_thread(work: Callable[[], Result]) -> Result:

@@ -1,6 +1,7 @@
 """Lists for many users, made in parts on all cores and joined into one file."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,10 +13,10 @@ from typing import NamedTuple
 from divrec.errors import DivrecError
 from divrec.live.changes import ItemChanges
 from divrec.live.snapshot import Snapshot
-from divrec.model.arrays import NO_ROWS
+from divrec.model.events import purchases
 from divrec.ranking.gpu import GpuIndex
 from divrec.ranking.index import open_index
-from divrec.recommender import Query
+from divrec.ranking.question import Query
 from divrec.serving.export.files import UserList, format_of
 from divrec.serving.visitor import visitor_of
 from divrec.settings import Settings
@@ -85,8 +86,8 @@ class Exporter:
         snapshot, lists = self.snapshot, []
         for user_id, user_row, has_events in part.users:
             history = self.journal.history(user_id, snapshot.manifest.events_through) if has_events else ()
-            visitor = visitor_of(snapshot, user_row, snapshot.catalogue.rows(history) if history else NO_ROWS)
-            ranked = snapshot.recommender.recommend(visitor.profile, part.query)
+            visitor = visitor_of(snapshot, user_row, purchases(snapshot.catalogue.rows(history), time.time()))
+            ranked = snapshot.recommender.recommend(visitor.question(snapshot.recommender, part.query))
             lists.append(UserList(user_id, "personal" if visitor.has_history else "popular", ranked))
         format_of(part.path).write(snapshot, lists, part.path)
         return sum(entry.source == "popular" for entry in lists)

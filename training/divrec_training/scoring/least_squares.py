@@ -3,11 +3,11 @@
 import numpy as np
 
 from divrec.model.arrays import Floats, Ragged
-from divrec.model.parts import Tower
+from divrec.model.contents import Embedding
+from divrec.ranking.encode import boosts, neighbour_shares
 from divrec.ranking.least_squares import refine
-from divrec.ranking.profile import boosts, neighbour_shares
+from divrec_training.distributed import in_threads
 from divrec_training.graph import Graph
-from divrec_training.machines import in_threads
 
 ITERATIONS, STEPS = 8, 3
 RECENCY = 0.2
@@ -15,7 +15,7 @@ RECENCY = 0.2
 TOTAL_CONFIDENCE = 500
 
 
-def fit_taste(graph: Graph, dimensions: int, random: np.random.Generator) -> Tower:
+def fit_least_squares(graph: Graph, dimensions: int, random: np.random.Generator) -> Embedding:
     likes, recency = graph.likes, RECENCY if graph.timed else 0.0
     confidence = float(np.clip(TOTAL_CONFIDENCE / likes.lengths[likes.lengths > 0].mean(), 8, 80))
     ridge = (20 + 3 * confidence) * np.eye(dimensions, dtype=np.float32)
@@ -28,9 +28,13 @@ def fit_taste(graph: Graph, dimensions: int, random: np.random.Generator) -> Tow
     for _ in range(ITERATIONS):
         _refine_in_threads(users, items, items.T @ items + ridge, likes, by_user)
         _refine_in_threads(items, users, users.T @ users + ridge, fans, by_item)
-    none, offset = items[:0], np.zeros(dimensions, np.float32)
-    return Tower(
-        items, items.T @ items + ridge, none, none, offset, "least_squares", 0.0, recency, confidence
+    return Embedding(
+        items=items,
+        gram=items.T @ items + ridge,
+        offset=np.zeros(dimensions, np.float32),
+        activation="least_squares",
+        recency=recency,
+        confidence=confidence,
     )
 
 
