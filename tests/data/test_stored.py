@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from divrec.errors import DivrecError
+from divrec.ranking.history import MAX_STORED_EVENTS
 from divrec.storage.journal import user_key
 from divrec_training.data.load import Stored
 from tests.data.helpers import categories_of, load, pairs_of, rows_of
@@ -45,6 +46,42 @@ def test_without_timestamps_stored_events_come_last(tmp_path):
     dataset = load(tmp_path, "user,item\nu,b\nu,a", stored=Stored(EVENTS))
     assert dataset.interactions.times is None
     assert [item for user, item in pairs_of(dataset) if user == "u"] == ["b", "a", "y", "z"]
+
+
+@pytest.mark.parametrize(
+    ("row", "times", "matched"),
+    [
+        ("2024-03-25 10:00,buy", [10, 10], 1),
+        ("2024-03-25 12:00,buy", [10], 1),
+        ("2024-03-25,buy", [23], 1),
+        ("2024-03-25 10:00,buy", [12], 0),
+        ("2024-03-25 10:00,buy", [-100], 0),
+        ("2024-03-25 10:00,view", [10], 0),
+        (",buy", [-100, 10], 1),
+    ],
+)
+def test_a_row_stands_for_one_stored_event_of_its_kind_and_time(tmp_path, row, times, matched):
+    events = pl.DataFrame({"user_id": "u", "item_id": "a", "time": [1711324800 + 3600 * at for at in times]})
+    summary = load(tmp_path, f"user,item,time,event\nu,a,{row}", stored=Stored(events)).summary
+    assert (summary["matched_events"], summary["interactions"]) == (matched, 1 + len(times) - matched)
+
+
+def test_only_stored_events_are_limited(tmp_path):
+    many = MAX_STORED_EVENTS + 3
+    events = pl.DataFrame({"user_id": "u", "item_id": "a", "time": range(many)})
+    dataset = load(tmp_path, "user,item\n" + "v,a\n" * many, stored=Stored(events))
+    assert (dataset.summary["events_over_limit"], dataset.interactions.events["time"][0]) == (3, 3)
+    assert dataset.summary["interactions"] == 2 * many - 3
+
+
+def test_stored_events_share_the_scales_of_the_files(tmp_path):
+    def rules(text, **columns):
+        return load(tmp_path, text, stored=Stored(EVENTS.with_columns(**columns))).event_rules
+
+    assert rules("user,item,event\nu,a,view").meaning("view")[1] == 0.25
+    assert rules("user,item,rating\nu,a,4", rating=10).min_rating == 5.5
+    assert rules("user,item\nu,a", rating=1).min_rating == 3
+    assert rules("user,item\nu,a", event_type=pl.lit("poke")).meaning("poke") is None
 
 
 def test_stored_events_alone_are_enough(tmp_path):

@@ -41,4 +41,5 @@ def train_and_publish(
         click.echo(f"Published and activated {version}.")
     else:
         click.echo(f"Published {version} but did not activate it: {published.reason}", err=True)
+        click.echo(f"To serve it all the same: divrec models activate {version}", err=True)
     return published.activated

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, bindparam, case, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Table, bindparam, case, create_engine, event, exc, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from divrec.errors import DivrecError, UnavailableError
@@ -16,6 +16,7 @@ from divrec.storage.tables import state
 
 VERSION_TABLE = "divrec_schema"
 LOCK_SECONDS = 10
+MAX_VACUUM_BYTES = 64 * 2**20
 _MIGRATION_LOCK = int.from_bytes(b"divrec")
 _POSTGRES_TIMEOUTS = {"connect_timeout": "3", "keepalives_idle": "5", "tcp_user_timeout": "10000"}
 # A writer that freezes must not keep the lock from all the others.
@@ -59,12 +60,34 @@ class Database:
         with self.reading() as connection, connection.begin():
             if not self.is_sqlite:
                 connection.exec_driver_sql(_POSTGRES_WRITE_LIMITS)
-            last = connection.execute(_ADVANCE, {"now": time.time_ns() // 1000, "count": count}).scalar_one()
-            yield connection, range(last - count + 1, last + 1)
+            yield connection, advance(connection, count)
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that can take ON CONFLICT."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def exists(self) -> bool:
+        """Whether divrec's tables are there. Asking creates nothing."""
+        if self.is_sqlite and not Path(str(self._url.database)).is_file():
+            return False
+        with self.reading() as connection:
+            return inspect(connection).has_table(VERSION_TABLE)
+
+    def erase_deleted_rows(self) -> None:
+        """SQLite zeroes a deleted row, but not its copies in the log, nor the rare one that a page kept when
+        the row was moved. Only VACUUM removes those, and it holds up all writers, so a large file is spared.
+        """
+        if not self.is_sqlite:
+            return
+        with self.reading() as connection:
+            if Path(str(self._url.database)).stat().st_size <= MAX_VACUUM_BYTES:
+                connection.exec_driver_sql("VACUUM")
+            deadline = time.monotonic() + LOCK_SECONDS
+            # SQLite waits for readers and writers, but not for another checkpoint.
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                if time.monotonic() > deadline:
+                    raise UnavailableError("a long read keeps deleted rows in the database's log; try again")
+                time.sleep(0.01)
 
     def migrate(self) -> None:
         """Create or upgrade the tables. Any number of processes may do this at once."""
@@ -103,6 +126,12 @@ class Database:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 connection.exec_driver_sql("BEGIN")
                 yield connection
+
+
+def advance(connection: Connection, count: int) -> range:
+    """Take the writers' lock until the transaction ends, and `count` new sequence numbers."""
+    last = connection.execute(_ADVANCE, {"now": time.time_ns() // 1000, "count": count}).scalar_one()
+    return range(last - count + 1, last + 1)
 
 
 def _url_of(settings: Settings) -> URL:

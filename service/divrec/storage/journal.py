@@ -1,18 +1,25 @@
-"""What has happened in the shop: events, catalogue changes and deleted users."""
+"""What has happened in the shop: events, catalogue changes and deleted or merged users."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, union, union_all
 
-from divrec.model.vocabulary import hash_id
+from divrec.errors import DivrecError
+from divrec.model.events import order_hash
+from divrec.storage import users
 from divrec.storage.database import Database
-from divrec.storage.tables import HAS_EVENT_ID, deletions, events, items, state
+from divrec.storage.tables import HAS_EVENT_ID, HISTORY_COLUMNS, deletions, events, items, merges, state
+from divrec.storage.users import Merge
+from divrec.storage.users import user_key as user_key
 
+EVENT_FIELDS = ("event_id", "event_type", "rating", "quantity", "order_id", "value")
 ITEM_FIELDS = ("available", "categories", "title")
 QUICK_EVENTS = 2000
+BATCH_EVENTS = 100_000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
+_CHANGES = (events, merges)
 _SEQUENCE = select(state.c.sequence)
 _OF_USER = select(events.c.item_id).where(
     events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER
@@ -20,12 +27,13 @@ _OF_USER = select(events.c.item_id).where(
 _HISTORY = _OF_USER.order_by(events.c.time, events.c.sequence)
 _FIRST = _OF_USER.add_columns(events.c.time, events.c.sequence).limit(QUICK_EVENTS).subquery()
 _QUICK_HISTORY = select(_FIRST.c.item_id).order_by(_FIRST.c.time, _FIRST.c.sequence)
+_USER_EVENTS = (
+    select(events.c.sequence, *HISTORY_COLUMNS)
+    .where(events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER)
+    .order_by(events.c.sequence)
+    .limit(bindparam("limit"))
+)
 _ITEMS = select(items.c.item_id, items.c.sequence, *items.c[ITEM_FIELDS]).where(items.c.sequence > _AFTER)
-
-
-def user_key(user_id: str) -> int:
-    """A hash that fits a signed 64-bit column."""
-    return hash_id(user_id) >> 1
 
 
 class Journal:
@@ -35,7 +43,11 @@ class Journal:
         self._database = database
 
     def add_events(self, batch: Sequence[Mapping[str, Any]]) -> int:
-        """Store user_id, item_id, timestamp? and event_id?, and count those whose event_id was not known."""
+        """Store user_id, item_id, timestamp? and any of EVENT_FIELDS; count the events that were stored.
+
+        Left out are those with a known event_id, even a deleted one, and those dated before their user's
+        deletion. The caller checks the types, and keeps them to 100 characters so that they fit the index.
+        """
         insert = self._database.insert(events).on_conflict_do_nothing(
             index_elements=[events.c.event_id], index_where=HAS_EVENT_ID
         )
@@ -49,11 +61,13 @@ class Journal:
                     "user_id": event["user_id"],
                     "item_id": event["item_id"],
                     "time": now if (timestamp := event.get("timestamp")) is None else timestamp,
-                    "event_id": event.get("event_id"),
+                    "order_hash": order_hash(event.get("order_id")),
+                    **{field: event.get(field) for field in EVENT_FIELDS},
                 }
-                for sequence, event in zip(sequences, batch, strict=True)
+                for sequence, event in zip(sequences, users.not_deleted(connection, batch), strict=False)
             ]
-            connection.execute(insert, rows)
+            if rows:
+                connection.execute(insert, rows)
             return connection.execute(
                 select(func.count()).where(events.c.sequence >= sequences[0])
             ).scalar_one()
@@ -77,20 +91,63 @@ class Journal:
         return len(merged)
 
     def delete_user(self, user_id: str) -> int:
-        """Remove their events, count them, and remember that no older data of theirs may be used."""
+        """Remove their events, count them, and remember that nothing of theirs up to now may be used.
+
+        It covers the visitors who were merged into them. After an UnavailableError, call it again.
+        """
         with self._database.writing() as (connection, [sequence]):
-            insert = self._database.insert(deletions).values(user_key=user_key(user_id), sequence=sequence)
-            connection.execute(
-                insert.on_conflict_do_update(
-                    index_elements=[deletions.c.user_key], set_={"sequence": sequence}
-                )
-            )
-            return connection.execute(events.delete().where(events.c.user_id == user_id)).rowcount
+            count = users.delete(connection, user_id, sequence, time.time())
+        self._database.erase_deleted_rows()
+        return count
+
+    def merge_user(self, from_user_id: str, to_user_id: str) -> int:
+        """Give a visitor's events to a customer, and count them. Repeating it does no harm.
+
+        The events get new sequence numbers, so they are read like new events of the customer. The visitor
+        shows in `deletions`, and starts afresh. For the visitor's rows in the files, see `merges`.
+        Events dated before a deletion of the customer are deleted.
+        """
+        if from_user_id == to_user_id:
+            raise DivrecError("a user cannot be merged into itself")
+        with self._database.writing() as (connection, [sequence]):
+            return users.merge(connection, from_user_id, to_user_id, sequence, time.time())
 
     def sequence(self) -> int:
         """Every write up to this number is visible from now on."""
         with self._database.reading() as connection:
             return int(connection.execute(_SEQUENCE).scalar_one())
+
+    def user_events(self, user_id: str, after: int, limit: int = BATCH_EVENTS) -> Sequence[Any]:
+        """The user's first `limit` events past `after`, in the order of arrival, from the index alone.
+
+        Rows have sequence, item_id, time, event_type, rating, quantity and order_hash; the last four may be
+        None. To read on, pass the last row's sequence. What was read stays true until the user shows in
+        `deletions`.
+        """
+        with self._database.reading() as connection:
+            return connection.execute(
+                _USER_EVENTS, {"user_id": user_id, "after": after, "limit": limit}
+            ).all()
+
+    def all_user_events(self, user_id: str) -> list[dict[str, Any]]:
+        """For an access request: item_id, timestamp and EVENT_FIELDS of every stored event, oldest first."""
+        query = select(events.c.item_id, events.c.time.label("timestamp"), *events.c[EVENT_FIELDS])
+        query = query.where(events.c.user_id == user_id).order_by(events.c.time, events.c.sequence)
+        with self._database.reading() as connection:
+            return [dict(row) for row in connection.execute(query).mappings()]
+
+    def merges(self, after: int = 0, user_id: str | None = None) -> list[Merge]:
+        """Oldest first; with `user_id`, only those into that user, directly or through later merges.
+
+        A model whose `events_through` is below a merge's sequence still has the files' rows under the
+        visitor. The user's history then also takes the model's events of that visitor which are
+        `only_in_file` and which the merge `covers`. The visitor's other events come from `user_events`.
+        """
+        query = merges.select().where(merges.c.sequence > after).order_by(merges.c.sequence)
+        if user_id is not None:
+            query = query.where(merges.c.user_id == user_id)
+        with self._database.reading() as connection:
+            return [Merge(*row) for row in connection.execute(query)]
 
     def history(self, user_id: str, after: int) -> Sequence[str]:
         """Item ids, oldest first."""
@@ -106,22 +163,33 @@ class Journal:
         return item_ids if len(item_ids) < QUICK_EVENTS else None
 
     def latest_events(self, after: int, limit: int) -> Sequence[tuple[str, int]]:
-        """User id and sequence number, newest first."""
-        query = select(events.c.user_id, events.c.sequence).where(events.c.sequence > after)
+        """User id and sequence number, newest first. A merge counts as an event of the customer."""
+        query = union_all(
+            *(select(*t.c["user_id", "sequence"]).where(t.c.sequence > after) for t in _CHANGES)
+        )
         with self._database.reading() as connection:
-            return connection.execute(query.order_by(events.c.sequence.desc()).limit(limit)).all()
+            newest_first = query.order_by(query.selected_columns.sequence.desc())
+            return connection.execute(newest_first.limit(limit)).all()
 
     def active_users(self, after: int) -> Sequence[str]:
-        query = select(events.c.user_id).where(events.c.sequence > after).distinct()
+        """Those with an event, or a visitor merged into them."""
+        query = union(*(select(table.c.user_id).where(table.c.sequence > after) for table in _CHANGES))
         with self._database.reading() as connection:
             return connection.scalars(query).all()
 
-    def events(self, through: int) -> Iterator[Sequence[Sequence[Any]]]:
-        """Batches of user id, item id and time, in the order of arrival."""
-        query = select(events.c.user_id, events.c.item_id, events.c.time).where(events.c.sequence <= through)
-        with self._database.reading() as connection:
-            streaming = connection.execution_options(yield_per=100_000)
-            yield from streaming.execute(query.order_by(events.c.sequence)).partitions()
+    def events(self, through: int) -> Iterator[list[tuple[Any, ...]]]:
+        """Batches of user_id and HISTORY_COLUMNS, in the order of arrival."""
+        query = select(events.c.sequence, events.c.user_id, *HISTORY_COLUMNS).order_by(events.c.sequence)
+        query = query.where(events.c.sequence > _AFTER, events.c.sequence <= through).limit(BATCH_EVENTS)
+        after = 0
+        while True:
+            # A read for each batch, because one long read would hold up deletions on SQLite.
+            with self._database.reading() as connection:
+                rows = connection.execute(query, {"after": after}).all()
+            if not rows:
+                return
+            after = rows[-1].sequence
+            yield [tuple(row)[1:] for row in rows]
 
     def items(self, after: int = 0) -> Sequence[Any]:
         """Rows of item_id, sequence and ITEM_FIELDS, in the order that the items were first written."""
@@ -129,7 +197,18 @@ class Journal:
             return connection.execute(_ITEMS.order_by(items.c.added), {"after": after}).all()
 
     def deletions(self, after: int = 0) -> dict[int, int]:
-        """The sequence number of each deleted user's key."""
+        """For the key of each user who was deleted or merged into another, the latest sequence number.
+
+        What a model or a worker held on the user before that number no longer counts.
+        """
+        query = union_all(
+            select(deletions.c.user_key, deletions.c.sequence).where(deletions.c.sequence > after),
+            select(merges.c.visitor_key, merges.c.sequence).where(merges.c.sequence > after),
+        )
         with self._database.reading() as connection:
-            rows = connection.execute(deletions.select().where(deletions.c.sequence > after))
-            return {row.user_key: row.sequence for row in rows}
+            return dict(connection.execute(query.order_by(query.selected_columns.sequence)).all())
+
+    def deletion_times(self) -> dict[int, float]:
+        """For each deleted user's key, the time up to which nothing of theirs may be used."""
+        with self._database.reading() as connection:
+            return dict(connection.execute(users.DELETION_TIMES).all())

@@ -14,9 +14,8 @@ from divrec.settings import Settings
 from divrec.storage.database import Database
 from divrec.storage.store import Store
 from divrec.storage.tables import models, state
+from divrec.storage.withholding import objection
 
-# A new model is withheld when its lift is below this share of the active one's.
-CLEARLY_WORSE = 0.8
 ABANDONED_AFTER_SECONDS = 3600
 _LINEAGE = select(models.c.version).where(models.c.activated.is_not(None)).order_by(models.c.activated.desc())
 _NO_MODEL = "no model has been trained yet: run `divrec train`, with the same DIVREC_HOME or database"
@@ -46,7 +45,7 @@ class Registry:
         self.database.close()
 
     def publish(self, model: Model, provenance: Provenance, force: bool = False) -> Published:
-        """Store a new version, and activate it unless it is clearly worse than the active one."""
+        """Store a new version, and activate it unless there is cause to withhold it."""
         with TemporaryDirectory(prefix="divrec-") as scratch:
             manifest = save(model, provenance, Path(scratch))
             # Recorded before the upload, so that `prune` can find what a killed run leaves.
@@ -60,11 +59,11 @@ class Registry:
             )
             manifest = _manifest(connection, manifest.version)
             active = connection.scalar(_LINEAGE)
-            objection = _objection(manifest, _manifest(connection, active)) if active else ""
-            if objection and not force:
-                return Published(manifest, False, objection)
+            cause = objection(manifest, _manifest(connection, active) if active else None)
+            if cause and not force:
+                return Published(manifest, False, cause)
             _activate(connection, manifest.version, sequence)
-        return Published(manifest, True, f"forced, although {objection}" if objection else "")
+        return Published(manifest, True, f"forced, although {cause}" if cause else "")
 
     def manifest(self, version: str | None = None) -> Manifest:
         """None is the active version."""
@@ -144,15 +143,3 @@ def _activate(connection: Connection, version: str, sequence: int) -> None:
     if (active := connection.scalar(_LINEAGE)) != version:
         connection.execute(models.update().where(models.c.version == version).values(activated=sequence))
         connection.execute(state.update().values(replaced_version=active))
-
-
-def _objection(new: Manifest, active: Manifest) -> str:
-    """Why `new` should not replace `active`, or nothing. Made-up data sets no standard for real data."""
-    if active.lift is None or (active.data.get("synthetic") and not new.data.get("synthetic")):
-        return ""
-    standard = f"{active.lift:.2f} for the active version, {active.version}"
-    if new.lift is None:
-        return f"it has too few rows to measure its recall over popularity's, against {standard}"
-    if new.lift < CLEARLY_WORSE * active.lift:
-        return f"its validation recall is {new.lift:.2f} times popularity's, against {standard}"
-    return ""

@@ -1,6 +1,19 @@
 """The SQL schema. A change here needs a migration in migrations/versions."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    cast,
+    func,
+)
 
 metadata = MetaData()
 # On SQLite, only a key that is declared INTEGER is the row id.
@@ -34,9 +47,17 @@ events = Table(
     Column("item_id", Text, nullable=False),
     Column("time", Double, nullable=False),
     Column("event_id", Text),
-    # It holds all that a history needs, side by side; the table has a page for each event of one user.
-    Index("divrec_events_by_user", "user_id", "sequence", "time", "item_id"),
+    Column("event_type", Text),
+    Column("rating", Double),
+    Column("quantity", Double),
+    Column("order_id", Text),
+    # A third long id would not fit in a row of PostgreSQL's index.
+    Column("order_hash", BigInteger),
+    Column("value", Double),
 )
+HISTORY_COLUMNS = events.c["item_id", "time", "event_type", "rating", "quantity", "order_hash"]
+# It holds all that a history needs, side by side; the table has a page for each event of one user.
+Index("divrec_events_by_user", events.c.user_id, events.c.sequence, *HISTORY_COLUMNS)
 HAS_EVENT_ID = events.c.event_id.is_not(None)
 Index(
     "divrec_events_by_id",
@@ -65,5 +86,26 @@ deletions = Table(
     metadata,
     Column("user_key", _Key, primary_key=True, autoincrement=False),
     Column("sequence", BigInteger, nullable=False),
+    Column("time", Double),
     Index("divrec_deletions_by_sequence", "sequence"),
+)
+# Schema 0001 wrote no time, but its sequence numbers are microseconds of the clock.
+DELETION_TIME = func.coalesce(deletions.c.time, cast(deletions.c.sequence, Double) / 1e6)
+
+# Hashes of the ids of deleted events, by which a retried batch is known.
+deleted_events = Table(
+    "divrec_deleted_events", metadata, Column("event_key", _Key, primary_key=True, autoincrement=False)
+)
+
+# See users.Merge.
+merges = Table(
+    "divrec_merges",
+    metadata,
+    Column("sequence", _Key, primary_key=True, autoincrement=False),
+    Column("visitor_key", BigInteger, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("since", Double),
+    Column("until", Double, nullable=False),
+    Index("divrec_merges_by_visitor", "visitor_key"),
+    Index("divrec_merges_by_user", "user_id"),
 )

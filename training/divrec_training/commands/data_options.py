@@ -45,6 +45,9 @@ FLAGS = [
     _column("order", "Order ids. Rows with one and no user still show what is bought together."),
     _column("category", "Categories. Several columns: 'genre,mood' or '6-24'."),
     _column("title", "Item titles."),
+    _column(
+        "stock", "In --items, the stock or status that says what may be offered. Several: 'stock,active'."
+    ),
     _column("items-id", "Item ids in --items, where --item-column does not fit."),
     click.option("--separator", metavar="TEXT", help="What stands between columns.  [default: detected]"),
     click.option("--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1252."),
@@ -74,6 +77,13 @@ FLAGS = [
         help="Fit only on users and items with K or more likes; the rest are still served.",
     ),
 ]
+
+
+events_option = click.option(
+    "--with-events/--no-events",
+    default=True,
+    help="Add the events and item changes that the service stored.  [default: with]",
+)
 
 
 def data_options(command: Callable[..., Any]) -> Callable[..., Any]:

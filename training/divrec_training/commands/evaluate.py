@@ -11,7 +11,7 @@ from divrec_training.evaluation.results import USUAL_LENGTHS
 
 LENGTH = click.IntRange(1, 1000)
 # A test file is read like a training file, but the catalogue is the model's.
-NOT_FOR_TESTS = ("interactions", "items", "category", "title", "k_core")
+NOT_FOR_TESTS = ("interactions", "items", "category", "title", "stock", "k_core")
 READING_FLAGS = [
     flag
     for flag in click.command()(data_options(lambda data: None)).params

@@ -16,10 +16,8 @@ from divrec.model.events import plain
 from divrec_training.data.columns import Table
 from divrec_training.data.names import STATUS_FLAGS
 from divrec_training.data.options import NO_COLUMN
-from divrec_training.data.values import Coded, positions_in, single, without_point_zero
+from divrec_training.data.values import NO, YES, Coded, positions_in, single, without_point_zero
 
-YES = ["1", "1.0", "1,0", "true", "t", "yes", "y", "x"]
-NO = ["0", "0.0", "0,0", "false", "f", "no", "n", ""]
 NO_CATEGORY = ["", "(no genres listed)", "NULL", "null", "NaN", "nan"]
 PAIRS = {"item": pl.String, "value": pl.String}
 
@@ -61,7 +59,6 @@ def read_catalogue(
     """Each field comes from the first table that has it. A table comes with its rows' item ids."""
     found: dict[str, pl.DataFrame] = {}
     for table, items in tables:
-        _adopt_flag_columns(table)
         for role in ("title", "category"):
             if role in found:
                 table.columns.pop(role, None)
@@ -96,17 +93,18 @@ def _words(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().str.to_lowercase()
 
 
-def _adopt_flag_columns(table: Table) -> None:
+def adopt_flag_columns(table: Table) -> None:
     """Where no column is named like a category, two or more columns of 0 and 1 are the categories."""
     flags = [
         name
-        for name in table.columns.pop("other", [])
+        for name in table.columns.get("other", [])
         if _is_flag(cells := table.frame[f"other {name}"])
         and cells.count()
         and not STATUS_FLAGS.search(plain(name))
     ]
     if len(flags) > 1:
         table.columns["category"] = flags
+        table.columns["other"] = [name for name in table.columns["other"] if name not in flags]
         table.frame = table.frame.rename({f"other {name}": f"category {name}" for name in flags})
 
 

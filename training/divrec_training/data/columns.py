@@ -14,12 +14,14 @@ from divrec_training.data.names import Name
 from divrec_training.data.options import NO_COLUMN, DataOptions
 
 HEADER_SEARCH_ROWS = 50
+# The roles that several columns may share.
+SEVERAL = ("category", "stock", "other")
 POSITIONS = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?")
 
 
 @dataclass
 class Table:
-    """The chosen columns of a source. Each is named for its role; categories are `category NAME`."""
+    """The chosen columns of a source. Each is named for its role, or `ROLE NAME` in one of SEVERAL."""
 
     name: str
     frame: pl.DataFrame
@@ -63,12 +65,14 @@ class Layout:
             "item": options.items_id_column,
             "category": options.category_column,
             "title": options.title_column,
+            "stock": options.stock_column,
         }
         return cls("items", usual, given, tuple(role for role in ("category", "title") if role in found))
 
     def header_row(self, rows: Sequence[Sequence[str]]) -> int | None:
         """The row with the most known column names, or else a first row of words above rows with digits."""
         known = {role: {*usual, plain(self.given[role] or "")} for role, usual in self.usual.items()}
+        known.pop("stock", None)  # "active" and "available" are as often values as names
         any_name, id_names = set().union(*known.values()), known["item"].union(known.get("user", ()))
 
         def evidence(row: int) -> tuple[int, int]:
@@ -101,7 +105,7 @@ class Layout:
                 chosen[role] = positions
         if chosen["item"] == chosen.get("user"):
             raise DivrecError(f"{name}: --user-column and --item-column are the same column")
-        if self.kind == "items" and "category" not in chosen and self.given["category"] is None:
+        if self.kind == "items":
             taken = {position for positions in chosen.values() for position in positions}
             chosen["other"] = [at for at, cell in enumerate(header) if cell and at not in taken]
 
@@ -115,7 +119,7 @@ class Layout:
         cells = dict(zip(wanted, read(wanted).get_columns(), strict=True))
         frame = pl.DataFrame(
             {
-                f"{role} {labels[at]}" if role in ("category", "other") else role: cells[at]
+                f"{role} {labels[at]}" if role in SEVERAL else role: cells[at]
                 for role, positions in chosen.items()
                 for at in positions
             }
@@ -139,12 +143,12 @@ class Layout:
         elif given.lower() == NO_COLUMN:
             found = []
         else:
-            parts = given.split(",") if role == "category" and given not in header else [given]
+            parts = given.split(",") if role in SEVERAL and given not in header else [given]
             matches = [_given(part.strip(), header) for part in parts]
             if not all(matches) and role not in self.may_be_elsewhere:
                 raise DivrecError(f"{name} has no column {given!r} ({flag}); {listing}")
             found = list(dict.fromkeys(at for match in matches for at in match)) if all(matches) else []
-        if len(found) > 1 and role != "category":
+        if len(found) > 1 and role not in SEVERAL:
             rivals = " or ".join(f"{header[at]!r} (column {at + 1})" for at in found)
             raise DivrecError(f"{name}: the {role} column could be {rivals}; choose with {flag}")
         if required and not found:

@@ -1,6 +1,6 @@
 """From the user's tables, and what the service has stored, to one `Dataset`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,17 +8,20 @@ import numpy as np
 import polars as pl
 
 from divrec.errors import DivrecError
-from divrec_training.data.catalogue import read_catalogue
+from divrec.storage.users import Merge
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.data.events import export_period, join_events
 from divrec_training.data.feedback import event_rules
+from divrec_training.data.items import read_items
 from divrec_training.data.likes import k_core, liked_events, not_liked
 from divrec_training.data.log import STORED_EVENTS, read_log, stored_log
 from divrec_training.data.options import DataOptions
 from divrec_training.data.sources import read_source
 from divrec_training.data.summary import count
-from divrec_training.data.values import Coded, ids
+from divrec_training.data.values import distinct
+
+STORED_ITEMS = pl.Schema({"item_id": pl.String(), "categories": pl.List(pl.String), "title": pl.String()})
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,11 @@ class Stored:
 
     events: pl.DataFrame = field(default_factory=STORED_EVENTS.to_frame)
     """Columns of STORED_EVENTS, in the order of arrival."""
-    items: pl.DataFrame | None = None
-    """item_id, categories (a list) and title. What is not null overrides the file."""
+    items: pl.DataFrame = field(default_factory=STORED_ITEMS.to_frame)
+    """What is not null overrides the file."""
     deletions: Mapping[int, float] = field(default_factory=dict)
     """When each deleted user's key was deleted. The files' rows up to then are dropped."""
+    merges: Sequence[Merge] = ()
 
 
 def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
@@ -38,31 +42,22 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
     stored = stored or Stored()
     files, live = stored_log(STORED_EVENTS.to_frame()), stored_log(stored.events)
     tables: dict[str, Table] = {}
-    described: list[tuple[Table, Coded]] = []
     if options.interactions:
         layout = Layout.of_interactions(options)
         table = read_source(options.interactions, options.interactions_table, layout, options)
-        files = read_log(table, options, stored.deletions)
+        files = read_log(table, options, stored.deletions, stored.merges)
         tables["interactions"] = table
-        described.append((table, files.items))
     elif not len(live):
         raise DivrecError("there are no interactions to read: pass --interactions")
-    user_ids = _distinct(files.users.values, live.users.values)
+    user_ids = distinct(files.users.values, live.users.values)
     if user_ids.is_empty():
         raise DivrecError("every row belongs to a deleted user, so there is nothing to learn from")
 
-    touched = item_ids = _distinct(files.items.values, live.items.values)
-    unlisted = touched.clear()
-    if options.items:
-        layout = Layout.of_items(options, tables.get("interactions"))
-        table = tables["items"] = read_source(options.items, options.items_table, layout, options)
-        listed = _listed_items(table, touched)
-        described.insert(0, (table, listed))
-        item_ids = _distinct(touched, listed.values)
-        unlisted = touched.filter(~touched.is_in(listed.values.implode()))
-    catalogue = read_catalogue(item_ids, described, options.category_separator)
-    if stored.items is not None:
-        catalogue = catalogue.updated(stored.items)
+    touched = distinct(files.items.values, live.items.values)
+    log = (tables["interactions"], files.items) if tables else None
+    source, catalogue, offer, attributes = read_items(options, touched, log, stored.items)
+    if source:
+        tables["items"] = source
     category_names, item_categories = catalogue.category_rows()
 
     notes = [note for table in tables.values() for note in table.notes]
@@ -89,7 +84,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         "liked": int(np.count_nonzero(liked)),
         "seen_only": seen_only,
         "outside_k_core": int(np.count_nonzero(~fitted)),
-        "unlisted_items": {"count": len(unlisted), "examples": unlisted.head(5).to_list()},
+        **offer.summary,
         "notes": notes,
     }
     return Dataset(
@@ -100,16 +95,13 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         item_categories,
         rows,
         summary,
-        offered=np.ones(len(catalogue.item_ids), np.bool_),
-        fees=np.zeros(len(catalogue.item_ids), np.bool_),
+        offered=offer.offered,
+        fees=offer.fees,
         guest_events=joined.of_guests,
+        attributes=attributes,
         event_rules=rules,
         export=export,
     )
-
-
-def _distinct(*columns: pl.Series) -> pl.Series:
-    return pl.concat(columns).drop_nulls().unique().sort()
 
 
 def _source(table: Table) -> dict[str, Any]:
@@ -119,29 +111,3 @@ def _source(table: Table) -> dict[str, Any]:
         "columns": table.columns,
         "unused": [name for name in table.header if name not in used],
     }
-
-
-def _listed_items(table: Table, touched: pl.Series) -> Coded:
-    listed = ids(table, "item")
-    # A report's last line, or its header again, must not become an item that can be recommended.
-    texts = listed.values
-    furniture = texts.str.contains(r"(?i)^((grand |sub)?totals?|sum)?[[:punct:] ]*$") | (
-        texts == table.columns["item"][0]
-    )
-    unusable = (furniture & ~texts.is_in(touched.implode())).fill_null(True).to_numpy()[
-        listed.codes
-    ] | listed.holds(None)
-    if unusable.all():
-        raise DivrecError(f"{table.name} has no rows with an item id")
-    if unusable.any():
-        table.notes.append(
-            f"{table.name}: skipped {unusable.sum():,} rows that are totals or have no item id"
-        )
-        table.frame, listed = table.frame.filter(~unusable), listed.where(~unusable)
-    if len(touched) and not touched.is_in(listed.values.implode()).any():
-        raise DivrecError(
-            f"the interactions and {table.name} share no item id: {touched.head(3).to_list()}"
-            f" against {_distinct(listed.values).head(3).to_list()};"
-            " check --item-column and --items-id-column"
-        )
-    return listed

@@ -1,6 +1,6 @@
 """The interactions table as arrays, in its own order, less the rows that cannot be used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from divrec.errors import DivrecError
 from divrec.model.arrays import Flags, Floats
 from divrec.model.events import EventRules, Events, order_hash
-from divrec.storage.journal import user_key
+from divrec.storage.users import Merge
 from divrec_training.data.columns import Table
 from divrec_training.data.options import DataOptions
+from divrec_training.data.owners import after_merges, before_deletion
 from divrec_training.data.times import times
 from divrec_training.data.values import Coded, coded, ids, numbers, single
 
@@ -78,7 +79,9 @@ def stored_log(events: pl.DataFrame) -> Log:
     )
 
 
-def read_log(table: Table, options: DataOptions, deletions: Mapping[int, float]) -> Log:
+def read_log(
+    table: Table, options: DataOptions, deletions: Mapping[int, float], merges: Sequence[Merge]
+) -> Log:
     """Leaves in `table.frame` only the kept rows' categories and titles."""
     if table.frame.is_empty():
         raise DivrecError(f"{table.name} has no rows")
@@ -111,8 +114,10 @@ def read_log(table: Table, options: DataOptions, deletions: Mapping[int, float])
         raise DivrecError(f"{table.name} has no row with both a user id and an item id")
     seconds = np.nan if "time" not in table.columns else pl.Series(times(table, options.date_format))
     table.frame = table.frame.with_columns(time=seconds)
+    if merges:
+        users = after_merges(users, table.frame["time"].to_numpy(), merges)
     if deletions:
-        drop({"a deleted user": _before_deletion(users, table.frame["time"].to_numpy(), deletions)})
+        drop({"a deleted user": before_deletion(users, table.frame["time"].to_numpy(), deletions)})
 
     log = Log(
         users,
@@ -131,18 +136,6 @@ def read_log(table: Table, options: DataOptions, deletions: Mapping[int, float])
 def _order_hashes(table: Table) -> pl.Series:
     codes, order_ids = ids(table, "order")
     return pl.Series(np.fromiter(map(order_hash, order_ids.to_list()), np.uint32, len(order_ids))[codes])
-
-
-def _before_deletion(users: Coded, seconds: NDArray[np.float64], deletions: Mapping[int, float]) -> Flags:
-    deleted_at = np.array(
-        [
-            deletions.get(user_key(user_id), np.nan) if user_id else np.nan
-            for user_id in users.values.to_list()
-        ]
-    )[users.codes]
-    # A row without a time is not after anything.
-    before: Flags = ~np.isnan(deleted_at) & ~(seconds > deleted_at)
-    return before
 
 
 def _filled(table: Table) -> NDArray[np.float64] | None:

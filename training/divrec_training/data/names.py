@@ -78,6 +78,28 @@ CATEGORY = _best_first(
 )
 TITLE = _best_first(f"{_PRODUCT_TITLES} lineitemname title {_DESCRIPTIONS}")
 
+# In these columns "no" or 0 rules an item out, and in the next ones "yes" or a date does.
+_ON_SALE = (
+    "available availability availableforsale active enabled visible visibility visibilityincatalog published"
+    " forsale sellable instock stock stocks status stockstatus productstatus itemstatus poststatus"
+    " availabilitystatus inventorystatus inventory stocklevel stockcount onhand stockonhand"
+    " quantity qty stockquantity stockqty inventoryquantity inventoryqty variantinventoryqty unitsinstock"
+    " availablequantity availableqty quantityavailable qtyavailable quantityinstock qtyinstock quantityonhand"
+    " qtyonhand availablestock"
+)
+_OFF_SALE = (
+    "discontinued deleted removed archived delisted retired expired hidden disabled inactive unavailable"
+    " unpublished draft outofstock soldout"
+)
+
+
+def _yes_or_no(stems: str) -> list[str]:
+    return [form.format(stem) for stem in stems.split() for form in ("{}", "is{}", "{}flag")]
+
+
+WITHDRAWN = {*_yes_or_no(_OFF_SALE), *_any_of("discontinued deleted removed archived delisted", "at on date")}
+STOCK = _any_of(" ".join([*_yes_or_no(_ON_SALE), *WITHDRAWN]))
+
 IN_INTERACTIONS = {
     "user": USER,
     "item": ITEM,
@@ -95,5 +117,6 @@ IN_ITEMS = {
     | _any_of("id", rank=1),
     "category": CATEGORY,
     "title": _best_first(f"{_PRODUCT_TITLES} title name {_DESCRIPTIONS}"),
+    "stock": STOCK,
 }
 STATUS_FLAGS = re.compile("available|active|enabled|visible|published|stock|onsale|deleted|discontinued")

@@ -23,6 +23,7 @@ class DataOptions:
     order_column: str | None = None
     category_column: str | None = None
     title_column: str | None = None
+    stock_column: str | None = None
     items_id_column: str | None = None
     separator: str | None = None
     encoding: str | None = None

@@ -74,6 +74,13 @@ def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if (unlisted := summary.get("unlisted_items")) and unlisted["count"]:
         examples = ", ".join(unlisted["examples"])
         yield "  not in --items", f"{unlisted['count']:,}, such as {examples}"
+    for column, items in summary.get("unavailable_items", {}).items():
+        if items:
+            yield "  not available", f"{items:,} by {column!r} (--stock-column)"
+    if fees := summary.get("fees"):
+        yield "  fees", f"{len(fees):,}: {', '.join(dict.fromkeys(fees))}"
+    if "offered_items" in summary:
+        yield "  offered", f"{summary['offered_items']:,}"
     yield "Categories", f"{summary['categories']:,}; {summary['items_without_category']:,} items have none"
     yield "Time span", " to ".join(summary["time_span"] or ["no timestamps"])
     for note in summary.get("notes", []):

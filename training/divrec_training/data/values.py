@@ -15,6 +15,8 @@ NOT_IDS = {
     r"^\d[.,]\d+[eE]\+\d\d$": "is a long number that a spreadsheet has rounded; export the ids as text",
     r'^\{".*\}$': "is a JSON object, not an id; export the id as a field of its own",
 }
+YES = ["1", "1.0", "1,0", "true", "t", "yes", "y", "x"]
+NO = ["0", "0.0", "0,0", "false", "f", "no", "n", ""]
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "0000-00-00", "0000-00-00 00:00:00"]
 
 
@@ -42,6 +44,10 @@ class Coded(NamedTuple):
 def positions_in(vocabulary: pl.Series, values: pl.Series) -> Rows:
     found = values.cast(pl.Enum(vocabulary), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def distinct(*columns: pl.Series) -> pl.Series:
+    return pl.concat(columns).drop_nulls().unique().sort()
 
 
 def on_all_cores(cells: pl.Series, change: pl.Expr) -> pl.Series:
