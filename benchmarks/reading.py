@@ -1,10 +1,8 @@
-"""How long a large CSV takes to become training arrays, beside DuckDB's bare read of the same file.
+"""How long a large CSV takes to become training arrays.
 
 python benchmarks/reading.py [--rows 2000000 20000000] [--repeats 3] [--dates epoch|iso|local]
 
 The file has a user, an item, a rating and a time in each row, in random order, which is the slow case.
-A bare read is DuckDB alone, from the file into one Polars frame. It is timed twice: with the ids as text,
-which is what keeps 007 and 7 apart, and with DuckDB's defaults, which take these ids for integers.
 Each timing has its own process, and leaves out imports and compilation.
 """
 
@@ -15,7 +13,6 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import duckdb
 import numpy as np
 import polars as pl
 from harness import alone
@@ -42,25 +39,15 @@ def write(path: Path, rows: int, dates: str) -> None:
     frame.head(1000).write_csv(path.with_name("warm-up.csv"), datetime_format=DATES[dates])
 
 
-def bare(path: Path, **settings) -> int:
-    with duckdb.connect() as database:
-        database.execute("SET enable_progress_bar = false")
-        return len(pl.DataFrame(database.read_csv(str(path), **settings)))
-
-
-def bare_with_text_ids(path: Path) -> int:
-    return bare(path, dtype={"user_id": "VARCHAR", "item_id": "VARCHAR"})
-
-
 def ready(path: Path) -> int:
     return len(load_dataset(DataOptions(str(path))).interactions.user_rows)
 
 
-def measure(read, path: Path, rows: int) -> tuple[float, float]:
+def measure(path: Path, rows: int) -> tuple[float, float]:
     """Seconds, and the process's peak memory in GiB."""
-    read(path.with_name("warm-up.csv"))
+    ready(path.with_name("warm-up.csv"))
     start = time.perf_counter()
-    assert read(path) == rows
+    assert ready(path) == rows
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
@@ -70,17 +57,14 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dates", choices=DATES, default="epoch")
     arguments = parser.parse_args()
-    print("      rows  divrec s  s/million  peak GiB  bare, text ids s (ratio)  bare, defaults s (ratio)")
+    print("      rows   seconds  s/million  peak GiB")
     for rows in arguments.rows:
         with TemporaryDirectory() as folder:
             path = Path(folder, "interactions.csv")
             alone(write, path, rows, arguments.dates)
-            readers = (ready, bare_with_text_ids, bare)
-            runs = [[alone(measure, read, path, rows) for read in readers] for _ in range(arguments.repeats)]
-        ours, *theirs = (median(seconds for seconds, _ in timings) for timings in zip(*runs, strict=True))
-        peak = max(run[0][1] for run in runs)
-        ratios = "".join(f"{seconds:19.2f} ({ours / seconds:4.2f})" for seconds in theirs)
-        print(f"{rows:10,}{ours:10.2f}{ours / rows * 1e6:11.3f}{peak:10.2f}{ratios}")
+            runs = [alone(measure, path, rows) for _ in range(arguments.repeats)]
+        seconds, peak = median(run[0] for run in runs), max(run[1] for run in runs)
+        print(f"{rows:10,}{seconds:10.2f}{seconds / rows * 1e6:11.3f}{peak:10.2f}")
 
 
 if __name__ == "__main__":

@@ -2,12 +2,11 @@
 
 import codecs
 import csv
-import glob
 import gzip
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,15 +22,13 @@ from divrec_training.data.options import DataOptions
 PARSE_ERRORS = (duckdb.Error, pl.exceptions.ComputeError, csv.Error)
 LINE_LIMIT = 2_000_000  # DuckDB's own
 LAST_ROW = "\x04"
+# Bytes that did not decode, or the zeros of UTF-16 without a byte-order mark.
+NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
 
 
 def read_delimited(path: Path, layout: Layout, options: DataOptions) -> Table:
     with _parser(path) as (database, folder):
-        # A tidy file is read where it lies, on all cores. Anything else gets the patient reading.
-        if path.suffix.lower() != ".gz" and not glob.has_magic(str(path)):
-            with suppress(UnicodeError, DivrecError, *PARSE_ERRORS):
-                return _read(database, folder, path, path, layout, options)
-        return _read(database, folder, path, _utf8_copy(path, folder, options.encoding), layout, options)
+        return _read(database, path, _utf8_copy(path, folder, options.encoding), layout, options)
 
 
 def read_json(path: Path, layout: Layout, options: DataOptions) -> Table:
@@ -47,25 +44,18 @@ def read_json(path: Path, layout: Layout, options: DataOptions) -> Table:
 
 
 def _read(
-    database: duckdb.DuckDBPyConnection,
-    folder: Path,
-    path: Path,
-    file: Path,
-    layout: Layout,
-    options: DataOptions,
+    database: duckdb.DuckDBPyConnection, path: Path, copy: Path, layout: Layout, options: DataOptions
 ) -> Table:
-    """`file` is `path` itself, which must then be tidy, or a copy of it."""
-    tidy = file == path
-    with file.open(encoding="utf-8-sig") as text:
+    with copy.open(encoding="utf-8") as text:
         lines = list(islice(iter(lambda: text.readline(LINE_LIMIT), ""), HEADER_SEARCH_ROWS))
-    if tidy and "\0" in "".join(lines):
-        raise UnicodeError
     if not "".join(lines).strip():
         raise DivrecError(f"{path} is empty")
     given = (options.separator or "").replace(r"\t", "\t")
     top = layout.header_row([re.split(re.escape(given) or r"[,;\t|]|::", line) for line in lines])
     skip = 0 if top is None else top + 1
-    separator = given or _separator(database, lines if top is None else [lines[top]], folder / "sample")
+    separator = given or _separator(
+        database, lines if top is None else [lines[top]], copy.with_name("sample")
+    )
     # The csv module takes one character, so a longer separator passes as one that no text holds.
     marked = (line.replace(separator, "\x1f") for line in lines[top:])
     rows = list(csv.reader(marked, delimiter="\x1f", skipinitialspace=True))
@@ -77,37 +67,26 @@ def _read(
     quote = "" if separator == "::" else '"'  # such files are never quoted, and titles may begin with a mark
 
     def read(roles: dict[int, str]) -> pl.DataFrame:
-        def is_number(at: int) -> bool:
-            measure = roles.get(at) in ("rating", "quantity") or (
-                roles.get(at) == "time" and not options.date_format
-            )
-            return measure and all(
-                re.fullmatch(r"(-?\d+(\.\d+)?)?", "".join(row[at : at + 1])) for row in rows
-            )
-
-        if not tidy:
-            # When it pads short rows, DuckDB lets an open quotation swallow the rest. A last row shows it.
-            with file.open("a", encoding="utf-8", newline="\n") as text:
-                text.write("\n" + separator.join([LAST_ROW] * len(header)) + "\n")
+        # When it pads short rows, DuckDB lets an open quotation swallow the rest. A last row shows it.
+        with copy.open("a", encoding="utf-8", newline="\n") as text:
+            text.write("\n" + separator.join([LAST_ROW] * len(header)) + "\n")
         relation = database.read_csv(
-            str(file.absolute()),
+            str(copy),
             auto_detect=False,
             header=False,
-            columns={
-                f"c{at}": "DOUBLE" if tidy and is_number(at) else "VARCHAR" for at in range(len(header))
-            },
+            columns={f"c{at}": "VARCHAR" for at in range(len(header))},
             skiprows=skip,
             sep=separator,
             quotechar=quote,
             escapechar=quote,
             na_values=["", r"\N"],
-            null_padding=not tidy,
-            parallel=tidy,  # the parallel reader cannot both pad rows and allow line breaks in cells
+            null_padding=True,
+            parallel=False,  # the parallel reader cannot both pad rows and allow line breaks in cells
         )
         cells = pl.DataFrame(relation.select(*(f"c{at}" for at in roles)))
-        if not tidy and cells[-1, 0] != LAST_ROW:
+        if cells[-1, 0] != LAST_ROW:
             raise DivrecError(f"{path}: a quotation mark in row {len(cells):,} of the data is never closed")
-        return cells if tidy else cells.head(-1)
+        return cells.head(-1)
 
     table = layout.take(str(path), header, read)
     table.note_skipped(sum(bool(line.strip()) for line in lines[: top or 0]))
@@ -125,26 +104,41 @@ def _separator(database: duckdb.DuckDBPyConnection, lines: list[str], scratch: P
 
 def _utf8_copy(path: Path, folder: Path, encoding: str | None) -> Path:
     """The text in UTF-8 with one kind of line end, which is all that DuckDB reads reliably."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
-        unicode = "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
     copy = folder / "table"
-    # One --encoding serves both sources, so it applies only to the one that needs it.
-    for attempt in filter(None, [unicode, encoding]):
-        with (
-            suppress(UnicodeError, LookupError),
-            opener(path, "rt", encoding=attempt) as text,
-            copy.open("w", encoding="utf-8", newline="\n") as target,
-        ):
-            if not (start := text.read(1000)):
-                raise DivrecError(f"{path} is empty")
-            if "\0" not in start:
-                target.write(start)
-                shutil.copyfileobj(text, target)
-                return copy
-    raise DivrecError(
+    not_text = DivrecError(
         f"{path} is not text in {encoding or 'UTF-8'}; name its encoding, as in --encoding cp1252"
     )
+    try:
+        with (
+            _open(path, "rt", encoding=_encoding_of(path, encoding)) as text,
+            copy.open("w", encoding="utf-8", newline="\n") as target,
+        ):
+            target.write(start := text.read(1000))
+            shutil.copyfileobj(text, target)
+    except (UnicodeError, LookupError):
+        raise not_text from None
+    if not start:
+        raise DivrecError(f"{path} is empty")
+    if "\0" in start:
+        raise not_text
+    return copy
+
+
+def _encoding_of(path: Path, given: str | None) -> str:
+    """One --encoding serves both sources, so it applies only to a file that is not Unicode."""
+    with _open(path, "rb") as file:
+        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+    if given:
+        with _open(path, "rt", encoding="utf-8", errors="surrogateescape") as text:
+            if any(map(NOT_UTF8.search, iter(lambda: text.read(2**20), ""))):
+                return given
+    return "utf-8-sig"
+
+
+def _open(path: Path, mode: str, **options: str) -> Any:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)
 
 
 @contextmanager
