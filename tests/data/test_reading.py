@@ -216,6 +216,11 @@ def test_numbers_may_change_their_form_far_down_a_file(tmp_path):
     assert dataset.interactions.weights[-3:].tolist() == [1, 0, 1]
 
 
+def test_a_point_that_may_mark_thousands_is_pointed_out(tmp_path):
+    notes = load(tmp_path, "user;item;qty\nu;a;1.200\nu;b;3").summary["notes"]
+    assert notes[0].endswith("'1.200' is read as 1.2")
+
+
 def test_a_named_category_column_may_be_in_either_source(tmp_path):
     log, items = "user,item,shelf\nu,a,top", "item,category\na,x"
     assert categories_of(load(tmp_path, log, items, category_column="shelf")) == {"a": ["top"]}

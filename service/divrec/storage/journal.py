@@ -21,6 +21,7 @@ BATCH_EVENTS = 100_000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
 _CHANGES = (events, merges)
 _SEQUENCE = select(state.c.sequence)
+_COUNT = select(func.count()).where(events.c.sequence > _AFTER)
 _OF_USER = select(events.c.item_id).where(
     events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER
 )
@@ -41,6 +42,9 @@ class Journal:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._insert_events = database.insert(events).on_conflict_do_nothing(
+            index_elements=[events.c.event_id], index_where=HAS_EVENT_ID
+        )
 
     def add_events(self, batch: Sequence[Mapping[str, Any]]) -> int:
         """Store user_id, item_id, timestamp? and any of EVENT_FIELDS; count the events that were stored.
@@ -48,29 +52,16 @@ class Journal:
         Left out are those with a known event_id, even a deleted one, and those dated before their user's
         deletion. The caller checks the types, and keeps them to 100 characters so that they fit the index.
         """
-        insert = self._database.insert(events).on_conflict_do_nothing(
-            index_elements=[events.c.event_id], index_where=HAS_EVENT_ID
-        )
         if not batch:
             return 0
+        # Each column costs time in every row, so those that the batch lacks are left out.
+        fields = [field for field in EVENT_FIELDS if any(event.get(field) is not None for event in batch)]
         with self._database.writing(len(batch)) as (connection, sequences):
             now = time.time()
-            rows = [
-                {
-                    "sequence": sequence,
-                    "user_id": event["user_id"],
-                    "item_id": event["item_id"],
-                    "time": now if (timestamp := event.get("timestamp")) is None else timestamp,
-                    "order_hash": order_hash(event.get("order_id")),
-                    **{field: event.get(field) for field in EVENT_FIELDS},
-                }
-                for sequence, event in zip(sequences, users.not_deleted(connection, batch), strict=False)
-            ]
-            if rows:
-                connection.execute(insert, rows)
-            return connection.execute(
-                select(func.count()).where(events.c.sequence >= sequences[0])
-            ).scalar_one()
+            numbered = zip(sequences, users.not_deleted(connection, batch), strict=False)
+            if rows := [_event_row(event, sequence, now, fields) for sequence, event in numbered]:
+                connection.execute(self._insert_events, rows)
+            return connection.execute(_COUNT, {"after": sequences[0] - 1}).scalar_one()
 
     def change_items(self, batch: Sequence[Mapping[str, Any]]) -> int:
         """Upsert item_id and any of ITEM_FIELDS; count the items. A field left out keeps its value."""
@@ -212,3 +203,17 @@ class Journal:
         """For each deleted user's key, the time up to which nothing of theirs may be used."""
         with self._database.reading() as connection:
             return dict(connection.execute(users.DELETION_TIMES).all())
+
+
+def _event_row(event: Mapping[str, Any], sequence: int, now: float, fields: list[str]) -> dict[str, Any]:
+    row = {
+        "sequence": sequence,
+        "user_id": event["user_id"],
+        "item_id": event["item_id"],
+        "time": now if (timestamp := event.get("timestamp")) is None else timestamp,
+    }
+    for field in fields:
+        row[field] = event.get(field)
+    if "order_id" in row:
+        row["order_hash"] = order_hash(row["order_id"])
+    return row

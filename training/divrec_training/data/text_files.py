@@ -105,9 +105,6 @@ def _separator(database: duckdb.DuckDBPyConnection, lines: list[str], scratch: P
 def _utf8_copy(path: Path, folder: Path, encoding: str | None) -> Path:
     """The text in UTF-8 with one kind of line end, which is all that DuckDB reads reliably."""
     copy = folder / "table"
-    not_text = DivrecError(
-        f"{path} is not text in {encoding or 'UTF-8'}; name its encoding, as in --encoding cp1252"
-    )
     try:
         with (
             _open(path, "rt", encoding=_encoding_of(path, encoding)) as text,
@@ -116,11 +113,15 @@ def _utf8_copy(path: Path, folder: Path, encoding: str | None) -> Path:
             target.write(start := text.read(1000))
             shutil.copyfileobj(text, target)
     except (UnicodeError, LookupError):
-        raise not_text from None
+        raise DivrecError(
+            f"{path} is not text in {encoding or 'UTF-8'}; name its encoding, as in --encoding cp1252"
+        ) from None
     if not start:
         raise DivrecError(f"{path} is empty")
     if "\0" in start:
-        raise not_text
+        raise DivrecError(
+            f"{path} has NUL characters; remove them, or if it is UTF-16 pass --encoding utf-16-le"
+        )
     return copy
 
 

@@ -140,4 +140,10 @@ def numbers(table: Table, role: str) -> NDArray[np.float32]:
     parsed = parse_numbers(text, small=role == "rating")
     if len(bad := text.filter(parsed.is_null() & text.is_not_null())):
         raise table.reject(role, bad.sort()[0], f"is not a number; correct it, or pass --{role}-column none")
+    # Where no other number has a point, 1.200 may be a weight or twelve hundred.
+    pointed = text.filter(text.str.contains(".", literal=True))
+    if role == "quantity" and len(pointed) and pointed.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").all():
+        example = pointed.sort()[0]
+        number = parsed.filter(text == example)[0]
+        table.notes.append(f"{table.name}: the quantity {example!r} is read as {number:g}")
     return parsed.cast(pl.Float32).to_numpy()[codes]
