@@ -17,7 +17,11 @@ from divrec_training.replay import Case
 MAX_CASES = 10_000
 MIN_HITS = 200
 HIDDEN = 24
-KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 48
+# A hit counts for the size of its case to this power: recall would ask for -1, and NDCG for less.
+SIZE_POWER = -0.75
+# Weight decay is this over the number of cases, within the range: few cases are soon memorised.
+DECAY_CASES, DECAY_RANGE = 1500, (0.5, 3.0)
+KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 64
 EPOCHS, MIN_STEPS, MAX_STEPS, BATCH = 40, 300, 1200, 256
 
 
@@ -46,7 +50,7 @@ def fit_scorer(
         chances /= chances.sum()
         drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
         hits.append(values[hit])
-        owners.append(np.full((hit.sum(), 2), (len(negatives), 1 / len(case.wanted))))
+        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** SIZE_POWER)))
         negatives.append(values[drawn])
         corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
     if sum(map(len, hits)) < MIN_HITS:
@@ -64,7 +68,8 @@ def _train(
     hits, negatives = hits.sub_(centre).mul_(scale), negatives.sub_(centre).mul_(scale)
     linear, output = nn.Parameter(torch.zeros(len(scale))), nn.Parameter(torch.zeros(HIDDEN))
     hidden = nn.Linear(len(scale), HIDDEN)
-    optimiser = torch.optim.AdamW([output, *hidden.parameters()], lr=0.02, weight_decay=0.5, fused=True)
+    decay = float(np.clip(DECAY_CASES / len(negatives), *DECAY_RANGE))
+    optimiser = torch.optim.AdamW([output, *hidden.parameters()], lr=0.02, weight_decay=decay, fused=True)
     optimiser.add_param_group({"params": [linear], "weight_decay": 0.0})
     steps = min(max(EPOCHS * len(hits) // BATCH, MIN_STEPS), MAX_STEPS)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
