@@ -141,7 +141,7 @@ class Recommender:
     def score(self, question: Question, rows: Rows) -> Floats:
         scorer, inputs = self.model.placements[question.placement].scorer, self._inputs[question.placement]
         with self._candidates(question, rows) as candidates:
-            scores = forward(scorer.network, inputs.all_of(candidates), inputs.places)
+            scores = forward(scorer.network, scorer.bounds, inputs.all_of(candidates), inputs.places)
             if len(question.user.disliked) or len(question.user.ignored):
                 scores -= objections(candidates)
         # The other two placements judge a new item by its own description.

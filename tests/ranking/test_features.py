@@ -137,8 +137,9 @@ def test_the_network_equals_its_formula(width, hidden):
     shapes = (width,), (hidden, width), (hidden,), (hidden,)
     network = Network(*(random.standard_normal(shape, np.float32) for shape in shapes))
     computed, places = random.standard_normal((20, 37), np.float32), random.permutation(20)[:width]
-    inputs = computed[places]
+    bounds = np.stack([np.full(width, -1), np.linspace(0, 2, width)]).astype(np.float32)
+    inputs = computed[places].clip(*bounds[:, :, None])
     expected = network.linear @ inputs + network.output @ np.maximum(
         network.hidden @ inputs + network.bias[:, None], 0
     )
-    np.testing.assert_allclose(forward(network, computed, places), expected, atol=1e-4)
+    np.testing.assert_allclose(forward(network, bounds, computed, places), expected, atol=1e-4)

@@ -167,7 +167,9 @@ def _learned(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> 
 
 
 def _calibrated(config: Config, model: Model, name: str, cases: Sequence[Case]) -> Model:
-    budget, stretches, names = config.variety.recall_budget * SHORT_BUDGET, 1, [name]
+    # Clusters say little of what a shopper sees, so without categories a short list spends nothing on them.
+    budget = config.variety.recall_budget * SHORT_BUDGET if len(model.categories) else 0.0
+    stretches, names = 1, [name]
     if name == "for_you":
         if config.variety.weights:
             return model

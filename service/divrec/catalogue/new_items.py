@@ -14,7 +14,7 @@ from divrec.model.vocabulary import hash_id
 # out, and each keeps its place when the model is trained again.
 ALIKE, NEARLY, CHOICES = 24, 0.8, 3
 # A new item has at most this share of its stand-in's chance.
-BEST_RATIO = 0.7
+BEST_RATIO = 0.9
 # The share of all choices that the items which the shop has announced over HTTP get between them.
 ANNOUNCED_SHARE = 0.05
 

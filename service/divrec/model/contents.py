@@ -87,6 +87,8 @@ class Scorer:
     features: tuple[str, ...]
     """The network's inputs in order: names from `ranking.features`, or of the model's statistics."""
     network: Network
+    bounds: Floats = field(default_factory=_no_table)
+    """If any, the lowest and the highest value (rows) of each input. Beyond them the network only guesses."""
     sigmoid: bool = False
     """PD-GAN's weight of variety is made for a quality between 0 and 1. Other scores are log-chances."""
 
@@ -94,7 +96,7 @@ class Scorer:
     def linear(cls, weights: Mapping[str, float], sigmoid: bool = False) -> Self:
         hidden, none = np.zeros((0, len(weights)), np.float32), np.zeros(0, np.float32)
         network = Network(np.array(list(weights.values()), np.float32), hidden, none, none)
-        return cls(tuple(weights), network, sigmoid)
+        return cls(tuple(weights), network, sigmoid=sigmoid)
 
 
 @dataclass(frozen=True)

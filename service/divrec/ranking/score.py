@@ -64,8 +64,8 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 @compiled
-def forward(network: Network, inputs: Floats, places: Offsets) -> Floats:
-    """The network's input i is `inputs[places[i]]`."""
+def forward(network: Network, bounds: Floats, inputs: Floats, places: Offsets) -> Floats:
+    """The network's input i is `inputs[places[i]]`, which is clipped in place."""
     count = inputs.shape[1]
     scores, unit = np.zeros(count, np.float32), np.empty(count, np.float32)
 
@@ -82,6 +82,10 @@ def forward(network: Network, inputs: Floats, places: Offsets) -> Floats:
             for i in range(count):
                 total[i] += weight * inputs[row, i]
 
+    for at in range(bounds.shape[1]):
+        low, high, row = bounds[0, at], bounds[1, at], np.uint64(places[at])
+        for i in range(count):
+            inputs[row, i] = min(max(inputs[row, i], low), high)
     add(scores, network.linear)
     for at, output in enumerate(network.output):
         unit[:] = network.bias[at]

@@ -21,8 +21,10 @@ HIDDEN = 24
 SIZE_POWER = -0.75
 # Weight decay is this over the number of cases, within the range: few cases are soon memorised.
 DECAY_CASES, DECAY_RANGE = 1500, (0.5, 3.0)
+# An input that varies less than this is ignored. Others are believed this far beyond their observed range.
+MIN_SPREAD, MARGIN = 2e-3, 0.1
 KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 64
-EPOCHS, MIN_STEPS, MAX_STEPS, BATCH = 40, 300, 1200, 256
+EPOCHS, MIN_STEPS, MAX_STEPS, BATCH = 40, 600, 1200, 256
 
 
 def fit_scorer(
@@ -57,14 +59,17 @@ def fit_scorer(
         return None
     owner_rows, weights = torch.tensor(np.concatenate(owners)).T
     parts = np.concatenate(hits), np.stack(negatives), np.stack(corrections)
-    return Scorer(features, _train(*map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights))
+    low = np.minimum(parts[0].min(axis=0), parts[1].min(axis=(0, 1)))
+    high = np.maximum(parts[0].max(axis=0), parts[1].max(axis=(0, 1)))
+    network = _train(*map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights)
+    return Scorer(features, network, np.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]))
 
 
 def _train(
     hits: Tensor, negatives: Tensor, corrections: Tensor, *, cases: Tensor, weights: Tensor
 ) -> Network:
     spread, centre = torch.std_mean(negatives[:1000].flatten(0, 1), dim=0)
-    scale = torch.where(spread > 1e-4, 1 / spread, 0)
+    scale = torch.where(spread > MIN_SPREAD, 1 / spread, 0)
     hits, negatives = hits.sub_(centre).mul_(scale), negatives.sub_(centre).mul_(scale)
     linear, output = nn.Parameter(torch.zeros(len(scale))), nn.Parameter(torch.zeros(HIDDEN))
     hidden = nn.Linear(len(scale), HIDDEN)
