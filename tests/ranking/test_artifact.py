@@ -85,6 +85,8 @@ def test_a_scorer_reads_its_features_by_name_in_any_order(trained):
     network = scorer.network._replace(
         linear=scorer.network.linear[::-1].copy(), hidden=scorer.network.hidden[:, ::-1].copy()
     )
-    turned = with_scorer(model, features=scorer.features[::-1], network=network, bounds=scorer.bounds[:, ::-1].copy())
+    turned = with_scorer(
+        model, features=scorer.features[::-1], network=network, bounds=scorer.bounds[:, ::-1].copy()
+    )
     before, after = (ranked(Recommender(Catalogue(each)), 3, diversity=0) for each in (model, turned))
     np.testing.assert_allclose(before.scores, after.scores, atol=1e-4)

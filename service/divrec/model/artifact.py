@@ -121,7 +121,11 @@ def check(model: Model) -> None:
         raise DivrecError(f"the model's rungs end at {model.rung_ends}, and this divrec's at {RUNG_ENDS}")
     for name, placement in model.placements.items():
         features, network = placement.scorer.features, placement.scorer.network
-        widths = {len(network.linear), network.hidden.shape[1], placement.scorer.bounds.shape[1] or len(features)}
+        widths = {
+            len(network.linear),
+            network.hidden.shape[1],
+            placement.scorer.bounds.shape[1] or len(features),
+        }
         if widths != {len(features)}:
             raise DivrecError(f"the model's {name} network does not fit its {len(features)} features")
         if placement.weights.shape != (2, len(RUNG_ENDS)):
