@@ -82,7 +82,7 @@ def test_what_pages_need_is_rebuilt_for_a_new_item_but_not_for_stock(tmp_path, f
         updater = Updater(registry, "cpu", warm)
 
         def writer_after(**change):
-            updater.journal.change_items([change])
+            updater.item_journal.change_items([change])
             updater.refresh_items()
             return updater.snapshot.per_catalogue(Writer)
 

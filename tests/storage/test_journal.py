@@ -7,6 +7,7 @@ from sqlalchemy import text
 
 from divrec.errors import DivrecError
 from divrec.storage import journal as journal_module
+from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal, user_key
 
 
@@ -37,7 +38,7 @@ def test_a_database_of_the_first_schema_keeps_everything(database, settings):
 
     journal = Journal(database)
     assert journal.user_events("u", 0) == [(5, "a", 7.5, None, None, None, None)]
-    assert journal.items() == [("a", 6, False, ["Tea"], "Green")]
+    assert ItemJournal(journal._database).items() == [("a", 6, False, ["Tea"], "Green")]
     assert journal.deletions() == {user_key("gone"): 1700000000500000}
     assert journal.deletion_times() == {user_key("gone"): 1700000000.5}
     assert journal.add_events([event("u", "a", event_id="e1"), event("gone", "a", timestamp=1.6e9)]) == 0

@@ -75,7 +75,9 @@ def test_a_merge_does_not_bring_back_a_deleted_visitor(journal, settings):
 
 def test_only_a_described_item_joins_the_items_source(journal, settings):
     journal.add_events([event("u", "typo")])
-    journal.change_items([{"item_id": "new", "title": "New"}, {"item_id": "stocked", "available": True}])
+    ItemJournal(journal._database).change_items(
+        [{"item_id": "new", "title": "New"}, {"item_id": "stocked", "available": True}]
+    )
     dataset = dataset_of(settings, "user,item\nu,a", "item,title\na,A")
     assert dict(zip(dataset.item_ids, dataset.offered, strict=True)) == {
         "a": True,

@@ -9,6 +9,7 @@ import polars as pl
 from divrec.model.artifact import Provenance
 from divrec.settings import Settings
 from divrec.storage.database import Database
+from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal
 from divrec_training.data.load import STORED_ITEMS, Stored
 from divrec_training.data.log import STORED_EVENTS
@@ -37,7 +38,7 @@ def read_stored(settings: Settings, with_events: bool) -> Snapshot:
         merges = [merge for merge in journal.merges() if merge.sequence <= through]
         stored = Stored(merges=merges, deletions=journal.deletion_times())
         if with_events:
-            stored = replace(stored, events=_events(journal, through), items=_items(journal))
+            stored = replace(stored, events=_events(journal, through), items=_items(ItemJournal(database)))
     return Snapshot(stored, through)
 
 
@@ -46,7 +47,7 @@ def _events(journal: Journal, through: int) -> pl.DataFrame:
     return pl.concat([STORED_EVENTS.to_frame(), *batches])
 
 
-def _items(journal: Journal) -> pl.DataFrame:
+def _items(journal: ItemJournal) -> pl.DataFrame:
     # A change of stock alone makes no product, and says nothing that a model could learn.
     described = [
         (item.item_id, item.categories, item.title)

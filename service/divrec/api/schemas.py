@@ -114,19 +114,6 @@ class Events(Schema):
     events: Annotated[list[Event], WRITTEN]
 
 
-class Item(Schema):
-    """A field that is left out keeps its value."""
-
-    item_id: Id
-    available: bool | None = None
-    categories: Annotated[list[Id], Field(max_length=MAX_ITEM_CATEGORIES)] | None = None
-    title: Title | None = None
-
-
-class Items(Schema):
-    items: Annotated[list[Item], WRITTEN]
-
-
 class Reason(Schema):
     text: str
     basis: Literal["together", "similar", "again", "popular", "new", "given", "discovery"]
@@ -158,10 +145,6 @@ class Listing(Schema):
 class EventsStored(Schema):
     stored: int
     duplicates: int
-
-
-class ItemsStored(Schema):
-    stored: int
 
 
 class UserDeleted(Schema):

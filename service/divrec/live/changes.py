@@ -1,12 +1,9 @@
-"""A worker's copy of what has changed in the shop, whichever model it serves."""
+"""Which users have changed, whichever model a worker serves."""
 
 import threading
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from divrec.catalogue.items import ItemChange
 from divrec.storage.journal import Journal, user_key
 
 _SLOTS = 1 << 21
@@ -44,27 +41,3 @@ class UserChanges:
             for key, at in (*changed.items(), *deletions.items()):
                 self._stamps[key % _SLOTS] = max(at, self._stamps[key % _SLOTS])
             self._seen = sequence
-
-
-@dataclass
-class ItemChanges:
-    """In the order that items were first written, so that every worker gives a new item the same row."""
-
-    by_id: dict[str, ItemChange] = field(default_factory=dict)
-    revision: int = 0
-
-    def refresh(self, journal: Journal) -> dict[str, ItemChange] | None:
-        """If only availability has changed, the changes."""
-        items = journal.items(self.revision)
-        changes = {item.item_id: _change(item) for item in items}
-        only_stock = all(
-            self.by_id.get(item_id, ItemChange())._replace(available=change.available) == change
-            for item_id, change in changes.items()
-        )
-        self.by_id.update(changes)
-        self.revision = max((item.sequence for item in items), default=self.revision)
-        return changes if only_stock else None
-
-
-def _change(item: Any) -> ItemChange:
-    return ItemChange(item.available, item.categories, item.title)

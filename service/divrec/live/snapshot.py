@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from divrec.catalogue.items import Catalogue, ItemChange
-from divrec.live.changes import ItemChanges
+from divrec.live.item_changes import ItemChanges
 from divrec.model.artifact import Manifest
 from divrec.model.contents import Model
 from divrec.ranking.index import Index

@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable
 
 from divrec.errors import DivrecError, UnavailableError
-from divrec.live.changes import ItemChanges, UserChanges
+from divrec.live.changes import UserChanges
+from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
 from divrec.ranking.index import open_index
+from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal
 from divrec.storage.registry import Registry
 
@@ -35,14 +37,14 @@ class Updater:
     def __init__(self, registry: Registry, device: str, warm: Callable[[Snapshot], None]) -> None:
         self._registry, self._device, self._warm = registry, device, warm
         self._version: str | None = None
-        self.journal = Journal(registry.database)
+        self.journal, self.item_journal = Journal(registry.database), ItemJournal(registry.database)
         self.users, self._items = UserChanges(self.journal), ItemChanges()
         self._swapping, self._stopped = threading.Lock(), threading.Event()
         self._refused: str | None = None
         self._retry_at = self._retry_seconds = 0.0
         self._reachable, self._answer_due = True, math.inf
         self._users_at = self._items_at = time.time()
-        self._items.refresh(self.journal)
+        self._items.refresh(self.item_journal)
         self._load_first()
         self._poll_users()
         self._poll_items()
@@ -66,7 +68,7 @@ class Updater:
     def refresh_items(self) -> None:
         with self._swapping:
             snapshot, was_current = self.snapshot, self._items.revision == self.snapshot.revision
-            stock = self._items.refresh(self.journal)
+            stock = self._items.refresh(self.item_journal)
             if was_current and stock and (snapshot.catalogue.find(list(stock)) >= 0).all():
                 self.snapshot = snapshot.with_stock(stock, self._items.revision)
             else:

@@ -4,14 +4,17 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from divrec.errors import UnavailableError
 from divrec.live.updater import POLL_SECONDS, Updater
 from divrec.monitoring import metrics
 from divrec.storage.database import LOCK_SECONDS
+from divrec.storage.item_journal import ItemJournal
 
 WRITE_SECONDS = 2 * LOCK_SECONDS
+
+Result = TypeVar("Result")
 
 
 class Writes:
@@ -28,8 +31,8 @@ class Writes:
         metrics.EVENTS_DUPLICATE.inc(len(batch) - stored)
         return stored
 
-    async def change_items(self, batch: Sequence[Mapping[str, Any]]) -> int:
-        return await self._write(lambda: self._journal.change_items(batch), self._updater.refresh_items)
+    async def change_items(self, write: Callable[[ItemJournal], Result]) -> Result:
+        return await self._write(lambda: write(self._updater.item_journal), self._updater.refresh_items)
 
     async def delete_user(self, user_id: str) -> int:
         """Counts their events."""
@@ -37,14 +40,14 @@ class Writes:
         await asyncio.sleep(2 * POLL_SECONDS)  # for the other workers to see it
         return count
 
-    async def _write(self, write: Callable[[], int], apply: Callable[[], None]) -> int:
+    async def _write(self, write: Callable[[], Result], apply: Callable[[], None]) -> Result:
         if not self._updater.database_up:
             raise UnavailableError("the database is down")
         try:
             async with asyncio.timeout(WRITE_SECONDS):
-                count = await asyncio.wrap_future(self._writer.submit(write))
+                result = await asyncio.wrap_future(self._writer.submit(write))
         except TimeoutError:
             raise UnavailableError("the database did not answer in time") from None
         with suppress(UnavailableError, TimeoutError):  # it is committed, so a later poll applies it
             await asyncio.wait_for(asyncio.wrap_future(self._appliers.submit(apply)), LOCK_SECONDS)
-        return count
+        return result

@@ -1,4 +1,4 @@
-"""What has happened in the shop: events, catalogue changes and deleted or merged users."""
+"""What has happened in the shop: events, and deleted or merged users."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +10,11 @@ from divrec.errors import DivrecError
 from divrec.model.events import order_hash
 from divrec.storage import users
 from divrec.storage.database import Database
-from divrec.storage.tables import HAS_EVENT_ID, HISTORY_COLUMNS, deletions, events, items, merges, state
+from divrec.storage.tables import HAS_EVENT_ID, HISTORY_COLUMNS, deletions, events, merges, state
 from divrec.storage.users import Merge
 from divrec.storage.users import user_key as user_key
 
 EVENT_FIELDS = ("event_id", "event_type", "rating", "quantity", "order_id", "value")
-ITEM_FIELDS = ("available", "categories", "title")
 QUICK_EVENTS = 2000
 BATCH_EVENTS = 100_000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
@@ -34,7 +33,6 @@ _USER_EVENTS = (
     .order_by(events.c.sequence)
     .limit(bindparam("limit"))
 )
-_ITEMS = select(items.c.item_id, items.c.sequence, *items.c[ITEM_FIELDS]).where(items.c.sequence > _AFTER)
 
 
 class Journal:
@@ -62,24 +60,6 @@ class Journal:
             if rows := [_event_row(event, sequence, now, fields) for sequence, event in numbered]:
                 connection.execute(self._insert_events, rows)
             return connection.execute(_COUNT, {"after": sequences[0] - 1}).scalar_one()
-
-    def change_items(self, batch: Sequence[Mapping[str, Any]]) -> int:
-        """Upsert item_id and any of ITEM_FIELDS; count the items. A field left out keeps its value."""
-        merged: dict[str, dict[str, Any]] = {}
-        for item in batch:
-            given = {field: value for field, value in item.items() if value is not None}
-            merged.setdefault(item["item_id"], dict.fromkeys(ITEM_FIELDS)).update(given)
-        if not merged:
-            return 0
-        insert = self._database.insert(items)
-        changes = {field: func.coalesce(insert.excluded[field], items.c[field]) for field in ITEM_FIELDS}
-        upsert = insert.on_conflict_do_update(
-            index_elements=[items.c.item_id], set_={"sequence": insert.excluded.sequence, **changes}
-        )
-        with self._database.writing(len(merged)) as (connection, sequences):
-            numbered = zip(sequences, merged.values(), strict=True)
-            connection.execute(upsert, [item | {"added": at, "sequence": at} for at, item in numbered])
-        return len(merged)
 
     def delete_user(self, user_id: str) -> int:
         """Remove their events, count them, and remember that nothing of theirs up to now may be used.
@@ -181,11 +161,6 @@ class Journal:
                 return
             after = rows[-1].sequence
             yield [tuple(row)[1:] for row in rows]
-
-    def items(self, after: int = 0) -> Sequence[Any]:
-        """Rows of item_id, sequence and ITEM_FIELDS, in the order that the items were first written."""
-        with self._database.reading() as connection:
-            return connection.execute(_ITEMS.order_by(items.c.added), {"after": after}).all()
 
     def deletions(self, after: int = 0) -> dict[int, int]:
         """For the key of each user who was deleted or merged into another, the latest sequence number.

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from divrec.errors import DivrecError
-from divrec.live.changes import ItemChanges
+from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
 from divrec.model.events import purchases
 from divrec.ranking.gpu import GpuIndex
@@ -20,6 +20,7 @@ from divrec.ranking.question import Query
 from divrec.serving.export.files import UserList, format_of
 from divrec.serving.visitor import visitor_of
 from divrec.settings import Settings
+from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal, user_key
 from divrec.storage.registry import Registry
 
@@ -58,7 +59,7 @@ class Exporter:
     ) -> None:
         self.journal = Journal(registry.database)
         if items is None:
-            (items := ItemChanges()).refresh(self.journal)
+            (items := ItemChanges()).refresh(ItemJournal(registry.database))
         model, manifest = registry.load(version)
         self.items, self.snapshot = items, Snapshot.of(model, manifest, open_index(model, device), items)
 
