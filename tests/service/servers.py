@@ -62,7 +62,12 @@ class Server:
         self.process, self.options = None, {"env": environment()}
 
     def __enter__(self):
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            if self.process:
+                self.kill()
+            raise
         return self
 
     def __exit__(self, *_):
@@ -268,9 +273,22 @@ class Client(http.client.HTTPConnection):
     def similar(self, item_id, **options):
         return self.get(f"/similar/{quote(item_id, safe='')}", **options)
 
-    def choose(self, user_id, *item_ids):
-        reply = self.post("/events", events=[{"user_id": user_id, "item_id": item} for item in item_ids])
+    def record(self, user_id, *events):
+        """Counts those that were stored."""
+        reply = self.post("/events", events=[{"user_id": user_id} | event for event in events])
         assert reply.status == 200, reply.json
+        return reply.json["stored"]
+
+    def choose(self, user_id, *item_ids):
+        self.record(user_id, *({"item_id": item_id} for item_id in item_ids))
+
+    def user(self, user_id):
+        reply = self.get(f"/users/{quote(user_id, safe='')}")
+        assert reply.status == 200, reply.json
+        return reply.json
+
+    def forget(self, user_id):
+        return self.call("DELETE", f"/users/{quote(user_id, safe='')}").json["deleted_events"]
 
     def stock(self, item_ids, available):
         reply = self.post("/items", items=[{"item_id": item, "available": available} for item in item_ids])
@@ -338,6 +356,10 @@ class Service(Server):
 
     def await_version(self, version):
         eventually(lambda: all(c.get("/readyz").json["model_version"] == version for c in self.clients))
+
+    def roll_back(self):
+        with self.site.registry() as registry:
+            self.await_version(registry.rollback())
 
     def everywhere(self, check):
         """Within the promised second, on every worker."""

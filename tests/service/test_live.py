@@ -21,12 +21,7 @@ from tests.shop import train_quickly
 
 def history(site, user_id):
     with site.registry() as registry:
-        return Journal(registry.database).history(user_id, 0)
-
-
-def roll_back(service):
-    with service.site.registry() as registry:
-        service.await_version(registry.rollback())
+        return [event["item_id"] for event in Journal(registry.database).all_user_events(user_id)]
 
 
 def test_chosen_items_leave_the_list_and_it_moves_toward_them(service, client, first):
@@ -68,7 +63,21 @@ def test_a_repeated_event_id_is_stored_once(service, client):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"item_id": 7}, {"item_id": ""}, {"item_id": "x" * 257}, {"timestamp": "soon"}, {"rating": 1}]
+    "fault",
+    [
+        {"item_id": 7},
+        {"item_id": ""},
+        {"item_id": "x" * 257},
+        {"timestamp": "soon"},
+        {"stars": 1},
+        {"event_type": "poke"},
+        {"event_type": "👎"},
+        {"event_type": "view" + " " * 100},
+        {"rating": True},
+        {"rating": float("nan")},
+        {"quantity": 1e300},
+        {"value": float("inf")},
+    ],
 )
 def test_one_bad_row_refuses_the_batch_and_is_named(service, client, fault):
     good = {"user_id": "careless", "item_id": "7"}
@@ -125,7 +134,7 @@ def test_an_unavailable_item_leaves_every_route_and_stays_gone(service, client, 
     client.post("/items", items=[{"item_id": item_id, "title": "Renamed"} for item_id in hidden])
     service.await_version(service.site.publish(*second.artifact))
     service.everywhere(gone)
-    roll_back(service)
+    service.roll_back()
     service.everywhere(gone)
     before = lists(client)
     assert service.stop() == 0
@@ -146,7 +155,7 @@ def test_paging_goes_on_across_an_event_and_a_model(service, client, second):
     pages.append(client.recommend("u23", k=50, cursor=pages[-1].json["next_cursor"]))
     service.await_version(version := service.site.publish(*second.artifact))
     pages.append(client.recommend("u23", k=500, cursor=pages[-1].json["next_cursor"]))
-    roll_back(service)
+    service.roll_back()
     assert pages[-1].json["model_version"] == version
     assert len({item_id for page in pages for item_id in page.ids} - set(coming)) == 600
 
@@ -163,7 +172,7 @@ def test_a_deleted_user_is_unknown_also_after_a_rollback(service, client, first,
         }
 
     service.everywhere(unknown)
-    roll_back(service)
+    service.roll_back()
     assert all(map(unknown, service.clients))
     assert history(service.site, "u24") == []
     client.choose("u24", "P0300")
@@ -239,5 +248,5 @@ def test_training_with_events_applies_each_once_and_forgets_deleted_users(site, 
         assert not {"P0001", "arrival", "P0004"} & set(client.recommend("fresh", k=1000).ids)
         assert client.metric("stage_seconds_count", stage="history") == reads
         assert [client.recommend(user).json["source"] for user in ("late", "2")] == ["personal", "popular"]
-        roll_back(service)
+        service.roll_back()
         assert client.recommend("fresh", k=1000).ids == before

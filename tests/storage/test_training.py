@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from divrec.model.artifact import Provenance
 from divrec.model.events import Kind
+from divrec.storage.item_journal import ItemJournal
 from divrec_training.commands.inspect import inspect
 from divrec_training.stored import read_stored
 from tests.data.helpers import load, pairs_of

@@ -25,11 +25,18 @@ MAX_TITLE_LENGTH = 1000
 MAX_ITEM_CATEGORIES = 100
 MAX_WRITE_ROWS = 10_000
 MAX_LISTED = 5000
+MAX_TYPE_LENGTH = 100
+# Histories hold 32-bit numbers, whose sums must stay finite.
+MAX_AMOUNT = 10**15
 # PostgreSQL cannot store NUL.
 NO_NUL = r"^[^\x00]*$"
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=NO_NUL)]
 Title = Annotated[str, StringConstraints(max_length=MAX_TITLE_LENGTH, pattern=NO_NUL)]
+EventType = Annotated[str, StringConstraints(max_length=MAX_TYPE_LENGTH, pattern=NO_NUL)]
+# Strict, or `true` would be a rating of 1.
+Amount = Annotated[FiniteFloat, Field(strict=True, ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
+EventKind = Literal["impression", "interest", "purchase", "return", "dislike"]
 LISTED = Field(max_length=MAX_LISTED, fail_fast=True)
 WRITTEN = Field(max_length=MAX_WRITE_ROWS, fail_fast=True)
 
@@ -108,6 +115,15 @@ class Event(Schema):
     """ISO 8601 (UTC unless it says otherwise), or epoch seconds or milliseconds. The default is now."""
     event_id: Id | None = None
     """An event with an id that is already stored is skipped, so a retry is safe."""
+    event_type: EventType | None = None
+    """Such as purchase, cart, view, impression, return or dislike. The default is a purchase."""
+    rating: Amount | None = None
+    """On the scale of the training data. A low one is a dislike."""
+    quantity: Amount | None = None
+    """A negative one is a return."""
+    order_id: Id | None = None
+    value: Amount | None = None
+    """Money."""
 
 
 class Events(Schema):
@@ -150,6 +166,59 @@ class EventsStored(Schema):
 class UserDeleted(Schema):
     user_id: str
     deleted_events: int
+
+
+class UserMerge(Schema):
+    from_user_id: Id
+    """The visitor, whose id then starts afresh."""
+
+
+class UserMerged(Schema):
+    user_id: str
+    merged_events: int
+
+
+class HistoryRow(Schema):
+    item_id: str
+    state: EventKind
+    """From purchase on, the item is kept out of the user's lists."""
+    strength: float
+    """How strongly it pulls lists toward the item."""
+    count: int
+    """The events that pull."""
+    impressions: int
+    """Since the user last responded to it."""
+    first_time: float | None
+    last_time: float | None
+
+
+class StoredEvent(Schema):
+    item_id: str
+    timestamp: float
+    event_id: str | None
+    event_type: str | None
+    rating: float | None
+    quantity: float | None
+    order_id: str | None
+    value: float | None
+
+
+class FileRow(Schema):
+    item_id: str
+    kind: EventKind
+    quantity: float
+    timestamp: float | None
+
+
+class UserRecord(Schema):
+    """Lists are oldest first. Times are epoch seconds, or null where the files had none."""
+
+    user_id: str
+    history: list[HistoryRow]
+    """What lists are made from: a row for each item."""
+    events: list[StoredEvent]
+    file_rows: list[FileRow]
+    """What the active model keeps of the user's other rows in the training files."""
 
 
 class Problem(Schema):

@@ -40,6 +40,12 @@ class Writes:
         await asyncio.sleep(2 * POLL_SECONDS)  # for the other workers to see it
         return count
 
+    async def merge_user(self, from_user_id: str, to_user_id: str) -> int:
+        """Counts the events that moved."""
+        return await self._write(
+            lambda: self._journal.merge_user(from_user_id, to_user_id), self._updater.users.refresh
+        )
+
     async def _write(self, write: Callable[[], Result], apply: Callable[[], None]) -> Result:
         if not self._updater.database_up:
             raise UnavailableError("the database is down")

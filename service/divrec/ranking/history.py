@@ -154,7 +154,7 @@ def counterparts(
         for exactly in (True, False):
             for at in range(stored_starts[user], stored_starts[user + 1]):
                 event = stored[at]
-                if found[at] >= 0:
+                if found[at] >= 0 or event["only_in_file"]:  # a merged visitor's row is no stored event
                     continue
                 nearest = export.tolerance if event["time"] <= export.end else SENDING_SECONDS
                 nearest = 0.0 if exactly else nearest

@@ -13,76 +13,168 @@ from cachetools import LRUCache
 from divrec.errors import UnavailableError
 from divrec.live.snapshot import Snapshot
 from divrec.live.updater import SILENCE_SECONDS, Updater
-from divrec.model.events import purchases
+from divrec.model.arrays import Rows
 from divrec.monitoring import metrics
-from divrec.serving.visitor import Visitor, visitor_of
+from divrec.serving.user_events import UserEvents
+from divrec.serving.visitor import LONG_HISTORY, Visitor, visitor_of
 from divrec.storage.journal import user_key
 
-_ENTRY_BYTES = 1200
+# Up to this many rows of SQLite are read on the event loop: a thread would cost more than the read does.
+QUICK_ROWS = 300
+_ENTRY_BYTES, _ID_BYTES = 1500, 100
+
+
+class _State(NamedTuple):
+    """What a visitor is made from. The stamp only ever moves forward."""
+
+    version: str
+    deleted_at: int
+    stamp: int
+    numbering: int
+    """It changes whenever the rows of added items may have."""
 
 
 class _Entry(NamedTuple):
+    state: _State
+    events: UserEvents
+    other_rows: Rows
     visitor: Visitor
-    stamp: int
-    version: str
-    revision: int | None
-    """None when the history has only items of the model, so that catalogue changes cannot alter it."""
+
+    def is_current(self, snapshot: Snapshot, wanted: _State) -> bool:
+        return (
+            self.state.version == wanted.version
+            and self.state.deleted_at >= wanted.deleted_at
+            and self.state.stamp >= wanted.stamp
+            and (self.state.numbering == wanted.numbering or not self.events.other_ids)
+            and self.has_stand_ins_of(snapshot)
+        )
+
+    def has_stand_ins_of(self, snapshot: Snapshot) -> bool:
+        profile = self.visitor.profile
+        stand_ins = snapshot.catalogue.inventory.stand_ins.take(profile.likes)
+        return stand_ins.tobytes() == profile.model_likes.tobytes()
 
 
 class Histories:
-    """Keeps the visitors that took a read of the database. For the event loop's thread."""
+    """Keeps the visitors that took a read of the database, or long to build. For the event loop's thread."""
 
     def __init__(self, updater: Updater, budget_bytes: int) -> None:
         self._updater, self._users, self._journal = updater, updater.users, updater.journal
         self._entries: LRUCache[str, _Entry] = LRUCache(budget_bytes, _size)
+        self._updates: dict[str, asyncio.Task[_Entry | None]] = {}
         self._readers = ThreadPoolExecutor(4, "history")
+        self._new_ids: Sequence[str] = ()
+        self._numbering = 0
 
     async def visitor(self, snapshot: Snapshot, user_id: str) -> Visitor:
-        """It waits only for a user with events that this worker has not yet read."""
-        key = user_key(user_id)
-        stamp, deleted_at = self._users.stamp(key), self._users.deleted.get(key, 0)
-        if stamp <= snapshot.manifest.events_through:
-            return visitor_of(snapshot, snapshot.user_row(user_id, deleted_at))
-        kept = self._entries.get(user_id)
-        if kept and kept.version != snapshot.manifest.version:
-            kept = None
-        if kept and kept.stamp == stamp and kept.revision in (None, snapshot.revision):
+        """It waits only for events that this worker has not yet read, or for a long history to be folded."""
+        wanted, kept = self._state(snapshot, user_id), self._entries.get(user_id)
+        if kept and kept.is_current(snapshot, wanted):
             return kept.visitor
+        events, stamp = _read_so_far(snapshot, user_id, wanted, kept)
+        if wanted.stamp <= snapshot.manifest.events_through and _is_short(snapshot, events):
+            return visitor_of(snapshot, events.user_row)
 
-        user_row = snapshot.user_row(user_id, deleted_at)
-        if self._updater.database_up:
+        if self._updater.database_up or stamp >= wanted.stamp:
             with suppress(UnavailableError, TimeoutError):
-                return await self._read(snapshot, user_id, user_row, stamp)
+                if entry := self._quick_update(snapshot, wanted, events, stamp, kept):
+                    return entry.visitor
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    if entry := await self._shared_update(snapshot, user_id, wanted, kept):
+                        return entry.visitor
         metrics.STALE_LISTS.inc()
-        if kept and kept.stamp >= deleted_at and (revision := kept.revision or 0) <= snapshot.revision:
-            # Its profile may come from an older catalogue, so it shares no cached list with fresh ones.
-            return kept.visitor._replace(key=b"stale %d %b" % (revision, kept.visitor.key))
-        return visitor_of(snapshot, user_row)
+        entry = _entry(snapshot, wanted._replace(stamp=stamp), events, kept)
+        return self._keep(entry).visitor
 
-    async def _read(self, snapshot: Snapshot, user_id: str, user_row: int | None, stamp: int) -> Visitor:
-        started, after = time.perf_counter(), snapshot.manifest.events_through
+    def _state(self, snapshot: Snapshot, user_id: str) -> _State:
+        # Entries hold a number, because the lists themselves would keep every earlier catalogue in memory.
+        if snapshot.catalogue.new_ids is not self._new_ids:
+            self._new_ids, self._numbering = snapshot.catalogue.new_ids, self._numbering + 1
+        key = user_key(user_id)
+        stamp = self._users.stamp(key)  # first, because a poll moves it last
+        return _State(snapshot.manifest.version, self._users.deleted.get(key, 0), stamp, self._numbering)
 
-        def entry_of(item_ids: Sequence[str]) -> _Entry:
-            rows = snapshot.catalogue.rows(item_ids)
-            all_trained = np.count_nonzero(rows < len(snapshot.catalogue.model.items)) == len(item_ids)
-            return _Entry(
-                visitor=visitor_of(snapshot, user_row, purchases(rows, time.time())),
-                stamp=stamp,
-                version=snapshot.manifest.version,
-                revision=None if all_trained else snapshot.revision,
-            )
+    def _quick_update(
+        self, snapshot: Snapshot, wanted: _State, events: UserEvents, stamp: int, kept: _Entry | None
+    ) -> _Entry | None:
+        """On the event loop, or None if it might take long."""
+        if events.user_id in self._updates or not _is_short(snapshot, events):
+            return None
+        if stamp < wanted.stamp:
+            if not self._journal.reads_locally:
+                return None
+            started = time.perf_counter()
+            events, is_whole = events.read_some(self._journal, snapshot, QUICK_ROWS)
+            if not (is_whole and _is_short(snapshot, events)):
+                return None
+            metrics.HISTORY_SECONDS.observe(time.perf_counter() - started)
+        return self._keep(_entry(snapshot, wanted, events, kept))
 
-        # Passing a short read to a thread would cost several times what the read does.
-        if (item_ids := self._journal.quick_history(user_id, after)) is not None:
-            entry = entry_of(item_ids)
-        else:
-            reading = self._readers.submit(lambda: entry_of(self._journal.history(user_id, after)))
-            entry = await asyncio.wait_for(asyncio.wrap_future(reading), SILENCE_SECONDS)
+    async def _shared_update(
+        self, snapshot: Snapshot, user_id: str, wanted: _State, entry: _Entry | None
+    ) -> _Entry | None:
+        """A user has one update at a time. Requests that it began too early for share the next one."""
+        while True:
+            if is_own := user_id not in self._updates:
+                self._updates[user_id] = asyncio.create_task(self._update(snapshot, user_id, entry))
+            # The update goes on if its requests give up, so that even a very long read is made only once.
+            entry = await asyncio.shield(self._updates[user_id])
+            if is_own or entry is None or entry.is_current(snapshot, wanted):
+                return entry
+
+    async def _update(self, snapshot: Snapshot, user_id: str, kept: _Entry | None) -> _Entry | None:
+        """None without the database."""
+        state = self._state(snapshot, user_id)
+
+        def updated() -> _Entry:
+            events, stamp = _read_so_far(snapshot, user_id, state, kept)
+            if stamp < state.stamp:
+                with metrics.HISTORY_SECONDS.time():
+                    events = events.read_all(self._journal, snapshot)
+            return _entry(snapshot, state, events, kept)
+
+        try:
+            return self._keep(await asyncio.wrap_future(self._readers.submit(updated)))
+        except UnavailableError:
+            return None
+        finally:
+            del self._updates[user_id]
+
+    def _keep(self, entry: _Entry) -> _Entry:
         with suppress(ValueError):  # it is larger than the whole budget
-            self._entries[user_id] = entry
-        metrics.HISTORY_SECONDS.observe(time.perf_counter() - started)
-        return entry.visitor
+            self._entries[entry.events.user_id] = entry
+        return entry
+
+
+def _read_so_far(
+    snapshot: Snapshot, user_id: str, wanted: _State, kept: _Entry | None
+) -> tuple[UserEvents, int]:
+    """The events to read on from, and the stamp up to which they are complete."""
+    if kept and (kept.state.version, kept.state.deleted_at) == (wanted.version, wanted.deleted_at):
+        return kept.events, kept.state.stamp
+    return UserEvents.unread(snapshot, user_id, wanted.deleted_at), snapshot.manifest.events_through
+
+
+def _is_short(snapshot: Snapshot, events: UserEvents) -> bool:
+    model = snapshot.catalogue.model
+    return len(events.trained(model)) + len(events.stored) + len(events.visitors_rows(model)) <= LONG_HISTORY
+
+
+def _entry(snapshot: Snapshot, state: _State, events: UserEvents, kept: _Entry | None) -> _Entry:
+    """The profile is built again only if something that it is made from has changed."""
+    rows = events.other_rows(snapshot.catalogue)
+    if (
+        kept
+        and kept.events is events
+        and np.array_equal(rows, kept.other_rows)
+        and kept.has_stand_ins_of(snapshot)
+    ):
+        return kept._replace(state=state)
+    return _Entry(
+        state, events, rows, visitor_of(snapshot, events.user_row, events.in_catalogue(snapshot.catalogue))
+    )
 
 
 def _size(entry: _Entry) -> int:
-    return _ENTRY_BYTES + entry.visitor.profile.nbytes + entry.visitor.newer.nbytes
+    arrays = entry.visitor.profile, entry.visitor.newer, entry.events.stored
+    return _ENTRY_BYTES + _ID_BYTES * len(entry.other_rows) + sum(each.nbytes for each in arrays)

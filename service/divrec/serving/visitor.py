@@ -11,6 +11,9 @@ from divrec.ranking.profile import Profile
 from divrec.ranking.question import Query, Question
 from divrec.recommender import Recommender
 
+# Work on a history of more events than this leaves the event loop.
+LONG_HISTORY = 5000
+
 
 class Visitor(NamedTuple):
     profile: Profile

@@ -15,18 +15,13 @@ from divrec.storage.users import Merge
 from divrec.storage.users import user_key as user_key
 
 EVENT_FIELDS = ("event_id", "event_type", "rating", "quantity", "order_id", "value")
-QUICK_EVENTS = 2000
 BATCH_EVENTS = 100_000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
 _CHANGES = (events, merges)
 _SEQUENCE = select(state.c.sequence)
 _COUNT = select(func.count()).where(events.c.sequence > _AFTER)
-_OF_USER = select(events.c.item_id).where(
-    events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER
-)
-_HISTORY = _OF_USER.order_by(events.c.time, events.c.sequence)
-_FIRST = _OF_USER.add_columns(events.c.time, events.c.sequence).limit(QUICK_EVENTS).subquery()
-_QUICK_HISTORY = select(_FIRST.c.item_id).order_by(_FIRST.c.time, _FIRST.c.sequence)
+_MERGES = merges.select().where(merges.c.sequence > _AFTER).order_by(merges.c.sequence)
+_MERGES_INTO = _MERGES.where(merges.c.user_id == bindparam("user_id"))
 _USER_EVENTS = (
     select(events.c.sequence, *HISTORY_COLUMNS)
     .where(events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER)
@@ -40,6 +35,8 @@ class Journal:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.reads_locally = database.is_sqlite
+        """SQLite's readers wait for no network and no lock."""
         self._insert_events = database.insert(events).on_conflict_do_nothing(
             index_elements=[events.c.event_id], index_where=HAS_EVENT_ID
         )
@@ -55,9 +52,9 @@ class Journal:
         # Each column costs time in every row, so those that the batch lacks are left out.
         fields = [field for field in EVENT_FIELDS if any(event.get(field) is not None for event in batch)]
         with self._database.writing(len(batch)) as (connection, sequences):
-            now = time.time()
-            numbered = zip(sequences, users.not_deleted(connection, batch), strict=False)
-            if rows := [_event_row(event, sequence, now, fields) for sequence, event in numbered]:
+            kept = users.not_deleted(connection, batch)
+            numbered = zip(sequences, kept, _times(kept, time.time()), strict=False)
+            if rows := [_event_row(event, sequence, moment, fields) for sequence, event, moment in numbered]:
                 connection.execute(self._insert_events, rows)
             return connection.execute(_COUNT, {"after": sequences[0] - 1}).scalar_one()
 
@@ -102,10 +99,11 @@ class Journal:
 
     def all_user_events(self, user_id: str) -> list[dict[str, Any]]:
         """For an access request: item_id, timestamp and EVENT_FIELDS of every stored event, oldest first."""
-        query = select(events.c.item_id, events.c.time.label("timestamp"), *events.c[EVENT_FIELDS])
+        names = "item_id", "timestamp", *EVENT_FIELDS
+        query = select(events.c.item_id, events.c.time, *events.c[EVENT_FIELDS])
         query = query.where(events.c.user_id == user_id).order_by(events.c.time, events.c.sequence)
         with self._database.reading() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
+            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
 
     def merges(self, after: int = 0, user_id: str | None = None) -> list[Merge]:
         """Oldest first; with `user_id`, only those into that user, directly or through later merges.
@@ -114,24 +112,9 @@ class Journal:
         visitor. The user's history then also takes the model's events of that visitor which are
         `only_in_file` and which the merge `covers`. The visitor's other events come from `user_events`.
         """
-        query = merges.select().where(merges.c.sequence > after).order_by(merges.c.sequence)
-        if user_id is not None:
-            query = query.where(merges.c.user_id == user_id)
+        query = _MERGES if user_id is None else _MERGES_INTO
         with self._database.reading() as connection:
-            return [Merge(*row) for row in connection.execute(query)]
-
-    def history(self, user_id: str, after: int) -> Sequence[str]:
-        """Item ids, oldest first."""
-        with self._database.reading() as connection:
-            return connection.scalars(_HISTORY, {"user_id": user_id, "after": after}).all()
-
-    def quick_history(self, user_id: str, after: int) -> Sequence[str] | None:
-        """The same, or None if reading it might take long: SQLite's readers wait for no network or lock."""
-        if not self._database.is_sqlite:
-            return None
-        with self._database.reading() as connection:
-            item_ids = connection.scalars(_QUICK_HISTORY, {"user_id": user_id, "after": after}).all()
-        return item_ids if len(item_ids) < QUICK_EVENTS else None
+            return [Merge(*row) for row in connection.execute(query, {"after": after, "user_id": user_id})]
 
     def latest_events(self, after: int, limit: int) -> Sequence[tuple[str, int]]:
         """User id and sequence number, newest first. A merge counts as an event of the customer."""
@@ -180,13 +163,25 @@ class Journal:
             return dict(connection.execute(users.DELETION_TIMES).all())
 
 
-def _event_row(event: Mapping[str, Any], sequence: int, now: float, fields: list[str]) -> dict[str, Any]:
-    row = {
-        "sequence": sequence,
-        "user_id": event["user_id"],
-        "item_id": event["item_id"],
-        "time": now if (timestamp := event.get("timestamp")) is None else timestamp,
-    }
+def _times(batch: Sequence[Mapping[str, Any]], now: float) -> Iterator[float]:
+    """Events without a timestamp share one time, as the lines of an order do, and stay in their order.
+
+    A dislike or a return also takes back what has its own time, so a user's change of mind about an item
+    comes a microsecond later.
+    """
+    latest: dict[tuple[str, str], object] = {}
+    for event in batch:
+        if (moment := event.get("timestamp")) is None:
+            pair = event["user_id"], event["item_id"]
+            meaning = event.get("event_type"), event.get("rating"), event.get("quantity")
+            if latest.get(pair, meaning) != meaning:
+                now += 1e-6
+            latest[pair], moment = meaning, now
+        yield moment
+
+
+def _event_row(event: Mapping[str, Any], sequence: int, moment: float, fields: list[str]) -> dict[str, Any]:
+    row = {"sequence": sequence, "user_id": event["user_id"], "item_id": event["item_id"], "time": moment}
     for field in fields:
         row[field] = event.get(field)
     if "order_id" in row:

@@ -1,7 +1,6 @@
 """Lists for many users, made in parts on all cores and joined into one file."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,11 +12,11 @@ from typing import NamedTuple
 from divrec.errors import DivrecError
 from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
-from divrec.model.events import purchases
 from divrec.ranking.gpu import GpuIndex
 from divrec.ranking.index import open_index
 from divrec.ranking.question import Query
 from divrec.serving.export.files import UserList, format_of
+from divrec.serving.user_events import UserEvents
 from divrec.serving.visitor import visitor_of
 from divrec.settings import Settings
 from divrec.storage.item_journal import ItemJournal
@@ -86,8 +85,10 @@ class Exporter:
         """Returns how many of the lists are the popular one."""
         snapshot, lists = self.snapshot, []
         for user_id, user_row, has_events in part.users:
-            history = self.journal.history(user_id, snapshot.manifest.events_through) if has_events else ()
-            visitor = visitor_of(snapshot, user_row, purchases(snapshot.catalogue.rows(history), time.time()))
+            events = UserEvents(user_id, user_row, snapshot.manifest.events_through)
+            if has_events:
+                events = events.read_all(self.journal, snapshot)
+            visitor = visitor_of(snapshot, user_row, events.in_catalogue(snapshot.catalogue))
             ranked = snapshot.recommender.recommend(visitor.question(snapshot.recommender, part.query))
             lists.append(UserList(user_id, "personal" if visitor.has_history else "popular", ranked))
         format_of(part.path).write(snapshot, lists, part.path)
