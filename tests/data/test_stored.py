@@ -79,7 +79,7 @@ def test_stored_events_share_the_scales_of_the_files(tmp_path):
         return load(tmp_path, text, stored=Stored(EVENTS.with_columns(**columns))).event_rules
 
     assert rules("user,item,event\nu,a,view").meaning("view")[1] == 0.25
-    assert rules("user,item,rating\nu,a,4", rating=10).min_rating == 5.5
+    assert rules("user,item,rating\nu,a,5", rating=10).min_rating == 3
     assert rules("user,item\nu,a", rating=1).min_rating == 3
     assert rules("user,item\nu,a", event_type=pl.lit("poke")).meaning("poke") is None
 

@@ -62,9 +62,11 @@ def _weights(rules: EventRules, types: list[str]) -> dict[str, float]:
 def _min_rating(files: Log, stored: Log, options: DataOptions) -> float:
     if options.min_rating is not None:
         return options.min_rating
-    columns = [log.ratings for log in (files, stored) if log.ratings is not None]
-    ratings = np.concatenate([np.zeros(0, np.float32), *columns])
     in_files = files.ratings is not None and not np.isnan(files.ratings).all()
+    # Anyone's stray live rating must not change what the files' ratings mean.
+    ratings = (files if in_files else stored).ratings
+    if ratings is None:
+        ratings = np.zeros(0, np.float32)
     # The first few live ratings, which may all be low, must not pass for the whole scale.
     low = np.fmin.reduce(ratings, initial=1)
     high = np.fmax.reduce(ratings, initial=1 if in_files else USUAL_TOP_RATING)
