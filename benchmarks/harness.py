@@ -60,12 +60,12 @@ class Worker:
 
 
 @contextmanager
-def serving(home, cache="off"):
+def serving(home, cache="off", **extra):
     """One worker on one core."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("DIVREC_")}
-    variables |= {"DIVREC_HOME": str(home), "DIVREC_CACHE": cache}
+    variables |= {"DIVREC_HOME": str(home), "DIVREC_CACHE": cache, **extra}
     core = str(min(os.sched_getaffinity(0)))
     command = ["taskset", "-c", core, Path(sys.executable).with_name("divrec"), "serve", "--port", str(port)]
     started = time.perf_counter()
