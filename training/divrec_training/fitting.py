@@ -81,7 +81,7 @@ class Fitter:
             has_events = _has_events(data)
             known = by_popularity[has_events[by_popularity]]
             terms = with_postings(self._terms, known)
-            tables = _tables(data, histories, graph) | {"title": neighbours.alike(terms, has_events)}
+            tables = _tables(data, histories, graph, neighbours.alike(terms, has_events))
             sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
             sold = sold.compress(sold["weight"] > 0)
             statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
@@ -135,17 +135,17 @@ def _has_events(data: Dataset) -> np.typing.NDArray[np.bool_]:
     return flags
 
 
-def _tables(data: Dataset, histories: Histories, graph: Graph) -> dict[str, Neighbours]:
+def _tables(data: Dataset, histories: Histories, graph: Graph, titles: Neighbours) -> dict[str, Neighbours]:
     rows, guests, size = data.interactions, data.guest_events, graph.item_count
     liked = rows.where(histories.standing & rows.fitted & ~data.fees[rows.item_rows])
     orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
-    tables = {"related": neighbours.related(graph)}
+    tables = {"related": neighbours.related(graph), "title": titles}
     tables["reasons"] = neighbours.reasons(orders or neighbours.latest_likes(graph), size)
     if orders:
-        tables["together"] = neighbours.together(orders, ages_of(orders.times, rows), size)
+        tables |= neighbours.together(orders, ages_of(orders.times, rows), titles)
     if visits := visits_of(liked.user_rows, liked.events):
         tables["follows"] = neighbours.follows(visits, ages_of(visits.times, rows), size)
-        tables["onward"] = neighbours.onward(tables["follows"])
+        tables["onward"] = neighbours.two_steps(tables["follows"], tables["follows"])
     return tables
 
 

@@ -43,6 +43,7 @@ REPORTING_SHARE = 0.3
 LONG_LIST, SHORT_LIST, SHORT_BUDGET = 300, 20, 1 / 3
 # With fewer cases than this, the ones that were kept for the report are worth learning from afterwards.
 FEW_CASES = 4000
+SHORT_CASES = 2000
 
 
 class Trial(NamedTuple):
@@ -170,7 +171,9 @@ def _calibrated(config: Config, model: Model, name: str, cases: Sequence[Case]) 
     # Clusters say little of what a shopper sees, so without categories a short list spends nothing on them.
     budget = config.variety.recall_budget * SHORT_BUDGET if len(model.categories) else 0.0
     stretches, names = 1, [name]
-    if name == "for_you":
+    if name != "for_you":
+        cases = cases[:SHORT_CASES]
+    else:
         if config.variety.weights:
             return model
         budget, stretches = config.variety.recall_budget, len(STRETCH_ENDS)

@@ -44,7 +44,10 @@ SOURCES: dict[str, Source] = {
     "popular": popular,
     "own": own,
     "same_category": same_category,
-    **{table: partial(neighbours, table) for table in ("related", "title", "together", "follows", "onward")},
+    **{
+        table: partial(neighbours, table)
+        for table in ("related", "title", "together", "together_alike", "follows", "onward")
+    },
 }
 
 

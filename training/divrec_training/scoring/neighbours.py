@@ -11,7 +11,7 @@ from divrec.model.contents import Neighbours, Terms
 from divrec_training.graph import Graph
 from divrec_training.orders import Orders
 
-MAX_RELATED, MAX_TOGETHER, MAX_ALIKE, MAX_REASONS = 100, 200, 20, 50
+MAX_RELATED, MAX_TOGETHER, MAX_ALIKE, MAX_REASONS = 100, 150, 20, 50
 # Only a user's latest likes, the nearby lines of an order and a sample of an item's rows are paired.
 PAIRED_LIKES, PAIRED_LINES, PAIRED_CLICKS = 300, 100, 10
 PAIRED_FANS, PAIRED_ORDERS = 2000, 20_000
@@ -58,10 +58,16 @@ def latest_likes(graph: Graph) -> Orders:
     return Orders(likes.where(from_end <= PAIRED_LIKES), users, np.zeros(likes.size))
 
 
-def together(orders: Orders, ages: Floats, item_count: int) -> Neighbours:
-    """The chance of an item in an order that has the other. Large and old orders count for less."""
-    weights = np.exp2(-ages / ORDER_HALF_LIFE) / np.sqrt(orders.items.lengths)
-    return _conditional(orders, weights, _flat(PAIRED_LINES), item_count)
+def together(orders: Orders, ages: Floats, titles: Neighbours) -> dict[str, Neighbours]:
+    """The chance of an item in an order that has the other. Large and old orders count for less.
+
+    The second table forgets slowly and leans on small orders. In the third, an item with few orders borrows
+    from the items that are like it.
+    """
+    sizes, window, item_count = orders.items.lengths, _flat(PAIRED_LINES), len(titles.starts) - 1
+    lately = _conditional(orders, np.exp2(-ages / ORDER_HALF_LIFE) / np.sqrt(sizes), window, item_count)
+    lasting = _conditional(orders, np.exp2(-ages) / sizes, window, item_count)
+    return {"together": lately, "together_lasting": lasting, "together_alike": two_steps(titles, lasting)}
 
 
 def follows(visits: Orders, ages: Floats, item_count: int) -> Neighbours:
@@ -71,9 +77,9 @@ def follows(visits: Orders, ages: Floats, item_count: int) -> Neighbours:
     return _conditional(visits, np.exp2(-ages / ORDER_HALF_LIFE), _floats(window), item_count)
 
 
-def onward(table: Neighbours) -> Neighbours:
-    """Two steps through a table, which reach items that sparse data has never paired directly."""
-    starts, items, strengths = _two_steps(table)
+def two_steps(first: Neighbours, second: Neighbours) -> Neighbours:
+    """One step through each table, which reaches items that sparse data has never paired directly."""
+    starts, items, strengths = _two_steps(first, second)
     return Neighbours(starts, items.copy(), strengths.copy())
 
 
@@ -168,22 +174,22 @@ def _strongest(groups: Ragged, group_at: Rows, places: Ragged, pairing: Pairing)
 
 
 @compiled
-def _two_steps(table: Neighbours) -> Neighbours:
-    size = len(table.starts) - 1
+def _two_steps(first: Neighbours, second: Neighbours) -> Neighbours:
+    size = len(first.starts) - 1
     starts = np.zeros(size + 1, np.int64)
     items, strengths = np.empty(size * MAX_TOGETHER, np.int32), np.empty(size * MAX_TOGETHER, np.float32)
     totals, touched = np.zeros(size, np.float32), np.empty(STEP_NEIGHBOURS**2, np.int32)
 
-    def strongest(item: int) -> range:
+    def strongest(table: Neighbours, item: int) -> range:
         return range(table.starts[item], min(table.starts[item] + STEP_NEIGHBOURS, table.starts[item + 1]))
 
     for item in range(size):
         totals[item], count, end = 1, 0, starts[item]  # never counted as touched
-        for first in strongest(item):
-            for second in strongest(table.items[first]):
-                touched[count] = other = table.items[second]
+        for step in strongest(first, item):
+            for next_step in strongest(second, first.items[step]):
+                touched[count] = other = second.items[next_step]
                 count += totals[other] == 0
-                totals[other] += table.strengths[first] * table.strengths[second]
+                totals[other] += first.strengths[step] * second.strengths[next_step]
         for other in touched[:count]:
             end = insert(items, strengths, starts[item], end, MAX_TOGETHER, other, totals[other])
             totals[other] = 0

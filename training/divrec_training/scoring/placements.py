@@ -12,7 +12,7 @@ from divrec.ranking.features.table import FEATURES
 from divrec_training.scoring.statistics import STATISTICS
 
 FEATURE_NAMES = (*(name for names in FEATURES for name in names), *STATISTICS)
-# A model has these tables only if its data has orders of several items, or visits of several clicks.
+# Tables whose names start so need orders of several items, or visits of several clicks.
 OPTIONAL_TABLES = ("together", "follows", "onward")
 
 
@@ -48,9 +48,18 @@ _EMBEDDINGS = ("match", "taste")
 _TERMS = ("terms", "latest_terms", "best_term")
 _CONTEXT = ("category_share", "history_length", "context_popularity")
 _BASKET = Recipe(
-    sources={"together": 1.0, "related": 0.3, "title": 0.2, "popular": 0.3},
+    sources={"together": 0.8, "together_alike": 0.4, "related": 0.2, "title": 0.2, "popular": 0.3},
     fixed={"together_mean": 6, "related_mean": 6, "terms": 1, "match": 0.2, "sales": 0.2},
-    features=(*_EMBEDDINGS, *_votes("together"), *_votes("related"), *_TERMS, *_CONTEXT, *STATISTICS),
+    features=(
+        *_EMBEDDINGS,
+        *_votes("together"),
+        *_votes("together_lasting")[:2],
+        *_votes("together_alike")[:2],
+        *_votes("related"),
+        *_TERMS,
+        *_CONTEXT,
+        *STATISTICS,
+    ),
 )
 RECIPES = {
     "for_you": Recipe(

@@ -66,6 +66,8 @@ FEATURES: dict[tuple[str, ...], Feature] = {
     ("title", "title_of_latest"): partial(votes, "title"),
     **_fine("related"),
     **_fine("together"),
+    **_fine("together_lasting"),
+    **_fine("together_alike"),
     **_fine("follows"),
     **_fine("onward"),
     ("category_share",): content.category_share,
