@@ -199,6 +199,9 @@ def test_details_give_true_reasons(client, first):
         covered.update(added)
         assert set(reason["because_of"]) <= set(first.likes["u8"])
         for liked in map(first.items.index, reason["because_of"]):
+            assert reason["basis"] == "together" or set(item["categories"]) & set(
+                first.categories[first.items[liked]]
+            )
             assert (row in related.at(liked)) == (reason["basis"] == "together")
             assert (
                 reason["basis"] == "together" or model.matching.inputs[liked] @ model.matching.items[row] > 0

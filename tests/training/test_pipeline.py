@@ -8,7 +8,7 @@ from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
 from divrec.model.events import Kind, purchases
 from divrec.recommender import Recommender
-from divrec_training.calibration import RESOLUTION, fit_appetite
+from divrec_training.calibration import fit_appetite
 from divrec_training.config import configure
 from divrec_training.data.dataset import Interactions
 from divrec_training.data.split import histories_of, split
@@ -47,9 +47,8 @@ def test_the_recall_budget_holds_at_the_end_of_every_stretch_and_buys_coverage(s
         plain, varied = (user_figures(recommender, trial.tuning, (10, 100, 300), level) for level in (0, 0.5))
         losses, allowed = plain["recall"] - varied["recall"], budget * plain["recall"].mean(axis=0)
         errors = losses.std(axis=0) / np.sqrt(len(losses))
-        measurable = errors <= RESOLUTION * allowed
-        assert measurable.any()
-        assert (losses.mean(axis=0) <= allowed + np.where(measurable, 0, 2 * errors)).all()
+        assert (errors < allowed).any()
+        assert (losses.mean(axis=0) <= allowed + 2 * errors).all()
         coverages.append(varied["coverage"][:, 0].mean())
     assert coverages[0] < coverages[1]
 

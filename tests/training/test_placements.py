@@ -9,7 +9,6 @@ import pytest
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.catalogue.terms import terms_of
 from divrec.model.arrays import NO_ROWS, Ragged
-from divrec.model.contents import Neighbours
 from divrec.model.events import purchases
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
@@ -284,9 +283,8 @@ def test_an_order_is_its_id_or_else_a_visit():
 
 def test_one_huge_order_makes_no_table_of_all_pairs():
     order = Orders(Ragged.from_lists([range(5000)]), np.zeros(1, np.int32), np.zeros(1))
-    no_titles = Neighbours(np.zeros(5001, np.int64), NO_ROWS, np.zeros(0, np.float32))
-    tables = neighbours.together(order, np.zeros(1, np.float32), no_titles)
-    assert 0 < len(tables["together"].items) <= 5000 * neighbours.MAX_TOGETHER
+    table = neighbours.together(order, np.zeros(1, np.float32), 5000)
+    assert 0 < len(table.items) <= 5000 * neighbours.MAX_TOGETHER
 
 
 @pytest.mark.parametrize(

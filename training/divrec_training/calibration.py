@@ -24,11 +24,11 @@ STRETCH_ENDS = (10, 100, 300)
 # Scores are log-chances, so the largest weight lets a new category outrank an item 400 times as likely.
 GRID = np.append(0, np.geomspace(0.05, 6, 63))
 ENOUGH_COVERAGE = 0.98
-# Counted hits decide, but luck may not carry a weight past this multiple of the budget in expected recall.
+# Lucky hits may not carry a weight past this multiple of the budget in expected recall.
 # It is above 1 because a scorer overrates the items that it ranks first, and so the cost of dropping them.
 EXPECTED_SLACK = 4 / 3
-# When the counted loss has a standard error above this share of the budget, expected recall decides alone.
-RESOLUTION = 0.5
+# Expected recall is trusted to within this share of the budget. Counted hits weigh in by their own precision.
+EXPECTED_ERROR = 0.25
 # diversity=1 may cost this share of recall.
 WIDEST_BUDGET = 0.3
 # A short list has few hits, so it takes more users to measure; it is also cheap.
@@ -138,10 +138,12 @@ def _stretch_weight(samples: list[_Sample], variety: Variety, earlier: list[floa
         return _outcome(samples, variety, rung_weights([*earlier, GRID[step]]), length)
 
     def affordable(step: int) -> bool:
-        losses, allowed = plain.recalls - at(step).recalls, budget * plain.recalls.mean()
-        if losses.std() / np.sqrt(len(losses)) <= RESOLUTION * allowed:
-            return step == 0 or bool(losses.mean() <= allowed)
-        return step == 0 or at(step).expected_recall >= (1 - budget) * plain.expected_recall
+        losses = (plain.recalls - at(step).recalls) / (plain.recalls.mean() + 1e-12)
+        expected = 1 - at(step).expected_recall / (plain.expected_recall + 1e-12)
+        # Even where no hit was lost, one could have been.
+        noise = losses.var() / len(losses) + max(np.count_nonzero(plain.recalls), 1) ** -2.0
+        trust = (EXPECTED_ERROR * budget) ** 2 / ((EXPECTED_ERROR * budget) ** 2 + noise)
+        return step == 0 or bool(trust * losses.mean() + (1 - trust) * expected <= budget)
 
     floor = (1 - EXPECTED_SLACK * budget) * plain.expected_recall
     limit = _first(lambda step: at(step).expected_recall < floor, len(GRID))

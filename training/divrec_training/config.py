@@ -48,7 +48,7 @@ class ScorerConfig(Section):
 
 class VarietyConfig(Section):
     recall_budget: float = Field(default=0.03, ge=0, lt=1)
-    """The share of validation recall that diversity=0.5 may cost "for you". Other lists get a third of it."""
+    """The share of validation recall that diversity=0.5 may cost "for you". Other lists get a sixth of it."""
     weights: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     """Fixed weights at diversity 0.5 and 1, in place of calibration."""
     factor_weight: float = Field(default=0.1, ge=0)

@@ -1,6 +1,7 @@
 """Fitting everything that comes from one set of rows: embeddings, the kernel, tables and statistics."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -78,10 +79,9 @@ class Fitter:
                 ranking = fit_least_squares(graph, config.scorer.taste_dimensions, self.random)
             popularity = graph.log_popularity()
             by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
-            has_events = _has_events(data)
-            known = by_popularity[has_events[by_popularity]]
+            known = by_popularity[_has_events(data)[by_popularity]]
             terms = with_postings(self._terms, known)
-            tables = _tables(data, histories, graph, neighbours.alike(terms, has_events))
+            tables = _tables(data, histories, graph, terms)
             sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
             sold = sold.compress(sold["weight"] > 0)
             statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
@@ -135,16 +135,25 @@ def _has_events(data: Dataset) -> np.typing.NDArray[np.bool_]:
     return flags
 
 
-def _tables(data: Dataset, histories: Histories, graph: Graph, titles: Neighbours) -> dict[str, Neighbours]:
-    rows, guests, size = data.interactions, data.guest_events, graph.item_count
+def _tables(data: Dataset, histories: Histories, graph: Graph, terms: Terms) -> dict[str, Neighbours]:
+    rows, guests = data.interactions, data.guest_events
     liked = rows.where(histories.standing & rows.fitted & ~data.fees[rows.item_rows])
-    orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
-    tables = {"related": neighbours.related(graph), "title": titles}
-    tables["reasons"] = neighbours.reasons(orders or neighbours.latest_likes(graph), size)
-    if orders:
-        tables |= neighbours.together(orders, ages_of(orders.times, rows), titles)
-    if visits := visits_of(liked.user_rows, liked.events):
-        tables["follows"] = neighbours.follows(visits, ages_of(visits.times, rows), size)
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # the compiled loops release the lock
+        titles = threads.submit(neighbours.alike, terms, _has_events(data))
+        jobs = {"title": titles, "related": threads.submit(neighbours.related, graph)}
+        orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
+        size = graph.item_count
+        jobs["reasons"] = threads.submit(neighbours.reasons, orders or neighbours.latest_likes(graph), size)
+        if orders:
+            ages = ages_of(orders.times, rows)
+            jobs["together"] = threads.submit(neighbours.together, orders, ages, size)
+            jobs["together_lasting"] = threads.submit(neighbours.together_lasting, orders, ages, size)
+        if visits := visits_of(liked.user_rows, liked.events):
+            jobs["follows"] = threads.submit(neighbours.follows, visits, ages_of(visits.times, rows), size)
+    tables = {name: job.result() for name, job in jobs.items()}
+    if orders:  # an item with few orders borrows from the items that are like it
+        tables["together_alike"] = neighbours.two_steps(tables["title"], tables["together_lasting"])
+    if visits:
         tables["onward"] = neighbours.two_steps(tables["follows"], tables["follows"])
     return tables
 

@@ -40,7 +40,7 @@ from divrec_training.scoring.placements import RECIPES, is_supported
 REPORTING_SHARE = 0.3
 # "For you" is a long list to browse. The others are short and asked with a purpose, so their scorers
 # learn from a short list's pool, and their variety may cost only this share of the recall budget.
-LONG_LIST, SHORT_LIST, SHORT_BUDGET = 300, 20, 1 / 3
+LONG_LIST, SHORT_LIST, SHORT_BUDGET = 300, 20, 1 / 6
 # With fewer cases than this, the ones that were kept for the report are worth learning from afterwards.
 FEW_CASES = 4000
 SHORT_CASES = 2000

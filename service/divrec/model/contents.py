@@ -108,7 +108,7 @@ class Placement:
     scorer: Scorer
     weights: Floats
     """The weight of variety at diversity 0.5 and at 1 (rows), for each rung of the list (columns)."""
-    new_share: float = 0.1
+    new_share: float = 0.2
     """The most places that items without events may take, unless nothing else is eligible."""
 
 

@@ -15,10 +15,10 @@ from divrec.ranking.features.table import FEATURES, statistics
 
 # These are fixed, and not learned: people tend to go on choosing the kind of item that they have rated
 # low, so a model would learn to offer more of it. Each is the log of the factor by which a chance falls.
-DISLIKED_CATEGORY, DISLIKED_TITLE = 3.0, 2.0
+DISLIKED_CATEGORY, DISLIKED_TITLE = 8.0, 2.0
 IGNORED, MOST_IGNORED = 0.4, 3.0
-# A category with this many dislikes and no likes takes half of the full penalty.
-HALF_DISLIKES = 3
+# A category's penalty follows the square of its share of dislikes, as if it had this many likes more.
+BENEFIT_OF_DOUBT = 3
 
 
 class Inputs:
@@ -52,7 +52,7 @@ def objections(candidates: Candidates) -> Floats | float:
             len(items) * category_shares(facets.categories, facets.category_count, items, rows)
             for items in (user.disliked, user.likes)
         )
-        total += DISLIKED_CATEGORY * disliked / (disliked + liked + HALF_DISLIKES)
+        total += DISLIKED_CATEGORY * (disliked / (disliked + liked + BENEFIT_OF_DOUBT)) ** 2
         known = user.disliked[user.disliked < len(model.items)][-RECENT_LIKES:]
         mean = votes("title", candidates._replace(context=user._replace(model_likes=known)))[0] ** 2
         total += DISLIKED_TITLE * np.minimum(mean * len(known), 1)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
-from divrec.model.arrays import Flags, Floats, Rows
+from divrec.model.arrays import Flags, Floats, Ragged, Rows
 from divrec.model.contents import Neighbours
 from divrec.ranking.features.candidates import RECENT_LIKES
 from divrec.ranking.question import Question
@@ -21,7 +21,7 @@ WORDING = {
     "popular": "Popular now",
     "new": "New in the catalogue",
     "given": "One of your candidates",
-    "discovery": "Something different",
+    "discovery": "Picked for you",
 }
 
 
@@ -34,7 +34,12 @@ def details(
     history = history[stand_ins[history] == history]
     history = history[~model.fees[history]]
     supporters, together = _supporters(
-        rows, history, model.neighbours["reasons"], model.matching.inputs, model.matching.items
+        rows,
+        history,
+        model.neighbours["reasons"],
+        model.item_categories,
+        model.matching.inputs,
+        model.matching.items,
     )
     named = {row: catalogue.item_id(row) for row in set(supporters.ravel().tolist()) - {-1}}
     labels = {row: catalogue.title(row) or item_id for row, item_id in named.items()}
@@ -69,11 +74,11 @@ def details(
 
 @compiled
 def _supporters(
-    rows: Rows, history: Rows, together: Neighbours, inputs: Floats, items: Floats
+    rows: Rows, history: Rows, together: Neighbours, item_categories: Ragged, inputs: Floats, items: Floats
 ) -> tuple[NDArray[np.int32], Flags]:
     """The history rows that raise each item's score most (-1 pads), and whether by being chosen together.
 
-    Without such a one, they are those that pull the user's vector towards the item.
+    Without such a one, they are those of its own categories that pull the user's vector towards the item.
     """
     places = np.zeros(len(items), np.int16)
     for place, row in enumerate(rows):
@@ -91,7 +96,7 @@ def _supporters(
         strengths = support[place + 1]
         is_together[place] = strengths.max() > 0
         for column, liked in enumerate(history):
-            if not is_together[place] and liked != row:
+            if not is_together[place] and liked != row and _share_a_category(item_categories, liked, row):
                 pull = np.float32(0)
                 for axis in range(items.shape[1]):
                     pull += inputs[liked, axis] * items[row, axis]
@@ -101,3 +106,13 @@ def _supporters(
             if strengths[best] > 0:
                 supporters[place, rank], strengths[best] = history[best], 0
     return supporters, is_together
+
+
+@compiled
+def _share_a_category(item_categories: Ragged, first: int, second: int) -> bool:
+    starts, categories = item_categories
+    shared = False
+    for at in range(starts[first], starts[first + 1]):
+        for other in range(starts[second], starts[second + 1]):
+            shared |= categories[at] == categories[other]
+    return shared

@@ -21,8 +21,8 @@ SHRINKAGE = 5.0
 ORDER_HALF_LIFE = 0.3
 # A best-seller goes with everything, so its strengths are divided by this power of its popularity.
 POPULARITY_POWER = 0.15
-# A reason needs this many customers, and this many times the pairs that chance would give.
-MIN_CUSTOMERS, MIN_LIFT = 3, 3.0
+# Beyond these few, who could be a coincidence, a reason needs this many times the customers of chance.
+SPARE_CUSTOMERS, MIN_LIFT = 2, 3.0
 
 
 class Pairing(NamedTuple):
@@ -36,7 +36,8 @@ class Pairing(NamedTuple):
     """What a pair counts for at each distance within its group; the middle value is distance 0."""
     most: int
     sample: int
-    min_customers: int = 0
+    by_customers: bool = False
+    """In place of that sum, the number of customers beyond the spare ones."""
     min_strength: float = 0.0
 
 
@@ -58,16 +59,15 @@ def latest_likes(graph: Graph) -> Orders:
     return Orders(likes.where(from_end <= PAIRED_LIKES), users, np.zeros(likes.size))
 
 
-def together(orders: Orders, ages: Floats, titles: Neighbours) -> dict[str, Neighbours]:
-    """The chance of an item in an order that has the other. Large and old orders count for less.
+def together(orders: Orders, ages: Floats, item_count: int) -> Neighbours:
+    """The chance of an item in an order that has the other. Large and old orders count for less."""
+    weights = np.exp2(-ages / ORDER_HALF_LIFE) / np.sqrt(orders.items.lengths)
+    return _conditional(orders, weights, _flat(PAIRED_LINES), item_count)
 
-    The second table forgets slowly and leans on small orders. In the third, an item with few orders borrows
-    from the items that are like it.
-    """
-    sizes, window, item_count = orders.items.lengths, _flat(PAIRED_LINES), len(titles.starts) - 1
-    lately = _conditional(orders, np.exp2(-ages / ORDER_HALF_LIFE) / np.sqrt(sizes), window, item_count)
-    lasting = _conditional(orders, np.exp2(-ages) / sizes, window, item_count)
-    return {"together": lately, "together_lasting": lasting, "together_alike": two_steps(titles, lasting)}
+
+def together_lasting(orders: Orders, ages: Floats, item_count: int) -> Neighbours:
+    """The same, but it forgets slowly and leans more on small orders."""
+    return _conditional(orders, np.exp2(-ages) / orders.items.lengths, _flat(PAIRED_LINES), item_count)
 
 
 def follows(visits: Orders, ages: Floats, item_count: int) -> Neighbours:
@@ -84,19 +84,20 @@ def two_steps(first: Neighbours, second: Neighbours) -> Neighbours:
 
 
 def reasons(orders: Orders, item_count: int) -> Neighbours:
-    """The pairs of which "often chosen together" is true, by their lift."""
-    lines = orders.items.where((orders.items.lengths > 1)[orders.items.owners])
-    weights = 1 / np.clip(lines.lengths - 1, 1, 2 * PAIRED_LINES)
-    counts = np.bincount(lines.values, minlength=item_count) + 1.0
+    """The pairs of which "often chosen together" is true, by their customers over what chance would give."""
+    lines = orders.items
+    partners = np.minimum(lines.lengths - 1, 2 * PAIRED_LINES)[lines.owners]
+    # By chance, an item is paired with another in proportion to the lines that each is ordered beside.
+    exposures = np.bincount(lines.values, partners, item_count) + 1e-3
     pairing = Pairing(
-        weights=_floats(weights),
+        weights=np.ones(lines.size, np.float32),
         customers=orders.customers,
-        from_scales=_floats(len(lines.values) / counts),
-        to_scales=_floats(1 / counts),
+        from_scales=_floats(exposures.sum() / exposures),
+        to_scales=_floats(1 / exposures),
         window=_flat(PAIRED_LINES),
         most=MAX_REASONS,
         sample=PAIRED_ORDERS,
-        min_customers=MIN_CUSTOMERS,
+        by_customers=True,
         min_strength=MIN_LIFT,
     )
     return _paired(lines, pairing)
@@ -160,13 +161,14 @@ def _strongest(groups: Ragged, group_at: Rows, places: Ragged, pairing: Pairing)
                 touched[count] = other
                 count += totals[other] == 0
                 totals[other] += weight * window[reach + at - place]
-                if pairing.min_customers:
+                if pairing.by_customers:
                     customers[other] += customers[other] == 0 or last_customer[other] != customer
                     last_customer[other] = customer
         totals[item], customers[item], end = 0, 0, starts[item]
         for other in touched[:count]:
-            strength = totals[other] * pairing.to_scales[other] * pairing.from_scales[item]
-            if strength >= pairing.min_strength and customers[other] >= pairing.min_customers:
+            total = stride * (customers[other] - SPARE_CUSTOMERS) if pairing.by_customers else totals[other]
+            strength = np.float32(total * pairing.to_scales[other] * pairing.from_scales[item])
+            if strength >= pairing.min_strength:
                 end = insert(items, strengths, starts[item], end, most, other, strength)
             totals[other], customers[other] = 0, 0
         starts[item + 1] = end

@@ -17,8 +17,6 @@ from divrec_training.replay import Case
 MAX_CASES = 10_000
 MIN_HITS = 200
 HIDDEN = 24
-# A hit counts for the size of its case to this power: recall would ask for -1, and NDCG for less.
-SIZE_POWER = -0.75
 # Weight decay is this over the number of cases, within the range: few cases are soon memorised.
 DECAY_CASES, DECAY_RANGE = 1500, (0.5, 3.0)
 # An input that varies less than this is ignored. Others are believed this far beyond their observed range.
@@ -52,7 +50,7 @@ def fit_scorer(
         chances /= chances.sum()
         drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
         hits.append(values[hit])
-        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** SIZE_POWER)))
+        owners.append(np.full((hit.sum(), 2), (len(negatives), _hit_weight(len(case.wanted), length))))
         negatives.append(values[drawn])
         corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
     if sum(map(len, hits)) < MIN_HITS:
@@ -63,6 +61,11 @@ def fit_scorer(
     high = np.maximum(parts[0].max(axis=0), parts[1].max(axis=(0, 1)))
     network = _train(*map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights)
     return Scorer(features, network, np.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]))
+
+
+def _hit_weight(wanted: int, length: int) -> float:
+    """Recall asks for one over the number wanted. A list cannot hold more of them than its length."""
+    return 1 / min(wanted, length // 2)
 
 
 def _train(

@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
     """What a learned scorer reads. Without any, the fixed one stays."""
     variety: tuple[float, float] = (0.15, 2.0)
     """The uncalibrated weights at diversity 0.5 and 1."""
-    new_share: float = 0.1
+    new_share: float = 0.2
 
     def placement(self, tables: Collection[str]) -> Placement:
         sources = {name: share for name, share in self.sources.items() if is_supported(name, tables)}
@@ -96,7 +96,7 @@ RECIPES = {
         sources={"title": 0.3, "related": 0.5, "same_category": 0.5, "vectors": 0.5},
         fixed={"same_categories": 3, "terms": 4, "matching_cosine": 2, "ranking_cosine": 2, "related": 2},
         variety=(0.1, 6.0),
-        new_share=0.5,
+        new_share=0.3,
     ),
     # For a caller's candidates, when none of them has events.
     "new": Recipe(
