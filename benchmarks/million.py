@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from divrec.model.arrays import Ragged
-from divrec.model.contents import Signals
+from divrec.model.contents import Neighbours, Scorer
+from divrec.model.events import purchases
 from divrec.model.vocabulary import Texts, Vocabulary
 from divrec.ranking.encode import unit
 from divrec_training.dgcn.history import POPULARITY_QUERY, POPULARITY_WEIGHT, TEMPERATURE
 from divrec_training.embeddings import with_users
 from divrec_training.indexing import exact_index, with_fast_index
-from divrec_training.scoring.network import match_only
 
 CLUSTERS, INTERESTS, LIKES, RELATED = 2000, 3, 48, 50
 
@@ -43,30 +43,40 @@ def million_model(template, size=1_000_000):
     directions = clustered(template.matching.items.shape[1] - 1)
     items = np.column_stack([directions / TEMPERATURE, popularity * (POPULARITY_WEIGHT / POPULARITY_QUERY)])
     matching = replace(template.matching, items=items, inputs=np.pad(directions, ((0, 0), (0, 1))))
-    tastes = clustered(template.taste.items.shape[1]) * np.linalg.norm(template.taste.items, axis=1).mean()
-    taste = replace(template.taste, items=tastes, users=unit(tastes[likes.values[::LIKES]]))
-    relatedness = np.tile(np.linspace(0.05, 0.01, RELATED, dtype=np.float32), size)
-    no_namesakes = Ragged(np.zeros(size + 1, np.int64), related.values[:0]), relatedness[:0]
-    signals = Signals(template.scorer.signals.statistics[like_real], related, relatedness, *no_namesakes)
-    network = template.scorer.network._replace(
-        linear=match_only().linear, output=0 * template.scorer.network.output
+    factors = (
+        clustered(template.ranking.items.shape[1]) * np.linalg.norm(template.ranking.items, axis=1).mean()
     )
+    ranking = replace(template.ranking, items=factors, users=unit(factors[likes.values[::LIKES]]))
+    table = Neighbours(*related, np.tile(np.linspace(0.05, 0.01, RELATED, dtype=np.float32), size))
+    nothing = Ragged(np.zeros(size + 1, np.int64), related.values[:0])
+    tables = dict.fromkeys(template.neighbours, Neighbours(*nothing, table.strengths[:0])) | {
+        "related": table
+    }
+    for_you = template.placements["for_you"]
+    only_match = np.float32([name == "match" for name in for_you.scorer.features])
+    network = for_you.scorer.network._replace(linear=only_match, output=0 * for_you.scorer.network.output)
+    for_you = replace(for_you, scorer=Scorer(for_you.scorer.features, network))
     ids = Vocabulary.of([str(row) for row in range(size)])
     model = replace(
         template,
         users=ids,
+        event_starts=likes.starts,
+        events=purchases(likes.values, template.now),
         items=ids,
         titles=Texts.of([""] * size),
         categories=Vocabulary.of([f"category {row}" for row in range(CLUSTERS)]),
         item_categories=categories,
-        likes=likes,
-        strengths=strengths,
-        passed=no_namesakes[0],
+        terms=replace(template.terms, of_items=nothing, norms=np.ones(size, np.float32)),
+        offered=np.ones(size, np.bool_),
+        fees=np.zeros(size, np.bool_),
+        stand_ins=np.arange(size, dtype=np.int32),
         popularity=popularity,
         by_popularity=np.argsort(-popularity).astype(np.int32),
+        statistics=replace(template.statistics, values=template.statistics.values[like_real]),
+        neighbours=tables,
         matching=with_users(matching, likes, strengths, categories),
-        taste=taste,
-        scorer=replace(template.scorer, signals=signals, network=network),
+        ranking=ranking,
+        placements={**template.placements, "for_you": for_you},
         kernel=replace(template.kernel, factors=clustered(template.kernel.factors.shape[1])),
         appetite=replace(template.appetite, users=np.ones(size, np.float32)),
         index=exact_index(items),

@@ -23,6 +23,7 @@ from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
 from divrec_training.evaluation.charts import HEIGHT, WIDTH, Line, Point, chart
 from divrec_training.evaluation.external import holdout_of
+from divrec_training.evaluation.methods import histories_in
 from divrec_training.evaluation.scoring import user_figures
 from divrec_training.graph import Holdout
 from divrec_training.pipeline import refit, run_trial
@@ -32,12 +33,22 @@ SETS = ("beauty", "ml100k", "anime", "tafeng", "journey")
 LENGTHS = (10, 100, 300)
 KNOB = (0, 0.25, 0.5, 0.6, 0.75, 1)
 SAMPLE = 4000
-COUNTS = ["recent", "trending", "surging", "age", "repeat_rate", "fan_activity"]
+COUNTS = [
+    "recent",
+    "trending",
+    "surging",
+    "age",
+    "repeat_rate",
+    "fan_activity",
+    "sales",
+    "trending_sales",
+    "cycle",
+]
 ABLATIONS = {
     "no scorer: DGCN's score alone": {"scorer": {"kind": "match"}},
     "no least-squares feature": {"scorer": {"ignore": ["taste"]}},
     "no related-item features": {"scorer": {"ignore": ["related", "related_to_latest"]}},
-    "no title feature": {"scorer": {"ignore": ["title"]}},
+    "no title feature": {"scorer": {"ignore": ["title", "title_of_latest"]}},
     "no item statistics but popularity": {"scorer": {"ignore": COUNTS}},
     "no learned kernel": {"variety": {"factor_weight": 0}},
     "learned kernel alone, no exact category term": {"variety": {"factor_weight": 1, "category_weight": 0}},
@@ -57,7 +68,7 @@ class Anonymous(Recommender):
     """Knows each user only by a copy of their history."""
 
     def profile(self, user_row):
-        return super().profile(None, self.model.likes.at(user_row))
+        return super().profile(None, recent=super().profile(user_row).likes)
 
 
 class Bench:
@@ -121,9 +132,9 @@ class Bench:
         """For each length: the gap in coverage between the most and least varied third of the histories, with
         appetites and with one global weight at the same mean coverage; and the ratio of their recalls."""
         model, holdout = self.model, self.test
-        entropies = []
+        entropies, likes = [], histories_in(model).likes
         for user in holdout.users:
-            counts = np.unique(model.item_categories.take(model.likes.at(user)).values, return_counts=True)[1]
+            counts = np.unique(model.item_categories.take(likes.at(user)).values, return_counts=True)[1]
             entropies.append(-(counts / counts.sum() * np.log(counts / counts.sum())).sum())
         focused, _, eclectic = np.array_split(np.argsort(entropies, kind="stable"), 3)
 
@@ -133,12 +144,17 @@ class Bench:
             return np.stack([coverage.mean(axis=0), gap, recall.mean(axis=0)], axis=1)
 
         flat = replace(model, appetite=replace(model.appetite, users=np.ones_like(model.appetite.users)))
-        tried = np.stack(
-            [summary(replace(flat, weights=flat.weights * scale)) for scale in (0.6, 0.85, 1, 1.2)]
-        )
+        tried = np.stack([summary(scaled(flat, scale)) for scale in (0.6, 0.85, 1, 1.2)])
         for at, (coverage, gap, recall) in enumerate(summary(model)):
             flat_gap, flat_recall = (np.interp(coverage, tried[:, at, 0], tried[:, at, n]) for n in (1, 2))
             yield gap, flat_gap, recall / flat_recall
+
+
+def scaled(model, scale):
+    placements = {
+        name: replace(each, weights=each.weights * scale) for name, each in model.placements.items()
+    }
+    return replace(model, placements=placements)
 
 
 def geometric_mean(values):

@@ -21,7 +21,17 @@ def make_variety(random, size, rank, shape, ridge=0.25, factor_weight=1.0, categ
         factors = factors[random.integers(0, min(size, 3), size)] * (random.random((size, 1)) < 0.7)
     categories = Ragged.from_lists(random.permutation(CATEGORIES)[: random.integers(6)] for _ in range(size))
     rows = np.arange(size, dtype=np.int32)
-    return Variety(factors, rows, categories, CATEGORIES, ridge, factor_weight, category_weight, 3.0)
+    return Variety(
+        factors,
+        rows,
+        categories,
+        CATEGORIES,
+        ridge,
+        factor_weight,
+        category_weight,
+        3.0,
+        max_square=float((factors**2).sum(axis=1).max()),
+    )
 
 
 def pick(scores, variety, weight, k, cap=NO_CAP):

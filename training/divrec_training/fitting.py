@@ -31,7 +31,7 @@ from divrec_training.scoring.placements import RECIPES, flat_weights
 from divrec_training.scoring.statistics import item_statistics
 from divrec_training.scoring.terms import item_terms, stand_ins_of, with_postings
 
-# Until validation says otherwise, and at the least, the items without events get this share of all choices.
+# Until validation says otherwise, the items without events get this share of all choices.
 UNSOLD_SHARE = 0.02
 
 

@@ -26,24 +26,23 @@ from divrec_training.data.split import Split, histories_of, split
 from divrec_training.distributed import gathered
 from divrec_training.evaluation.placements import compare_placements
 from divrec_training.evaluation.validation import measure, refit_fault
-from divrec_training.fitting import UNSOLD_SHARE, Fit, Fitter
+from divrec_training.fitting import Fit, Fitter
 from divrec_training.graph import Holdout
 from divrec_training.indexing import with_fast_index
 from divrec_training.progress import Progress
 from divrec_training.replay import Case, Replay, for_you_cases, with_newest_unsold
 from divrec_training.scoring.clusters import with_clusters
 from divrec_training.scoring.least_squares import fit_least_squares
-from divrec_training.scoring.network import fit_scorer
+from divrec_training.scoring.network import LONG_LIST, SHORT_LIST, fit_scorer
 from divrec_training.scoring.placements import RECIPES, is_supported
 
 # The share of validation users whose rows choose nothing, so that their figures are honest.
 REPORTING_SHARE = 0.3
-# "For you" is a long list to browse. The others are short and asked with a purpose, so their scorers
-# learn from a short list's pool, and their variety may cost only this share of the recall budget.
-LONG_LIST, SHORT_LIST, SHORT_BUDGET = 300, 20, 1 / 6
+# Lists other than "for you" are asked with a purpose, so variety may cost only this share of the budget.
+SHORT_BUDGET, SHORT_CASES = 1 / 6, 2000
 # With fewer cases than this, the ones that were kept for the report are worth learning from afterwards.
 FEW_CASES = 4000
-SHORT_CASES = 2000
+MIN_UNSOLD_SHARE = 0.005
 
 
 class Trial(NamedTuple):
@@ -162,8 +161,8 @@ def _learned(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> 
     features = tuple(f for f in features if f not in config.ignore and is_supported(f, model.neighbours))
     if config.kind != "learned" or not features:
         return model
-    length = LONG_LIST if name == "for_you" else SHORT_LIST
-    scorer = fit_scorer(Recommender(Catalogue(model)), cases, features, length, fitter.random)
+    schedule = LONG_LIST if name == "for_you" else SHORT_LIST
+    scorer = fit_scorer(Recommender(Catalogue(model)), cases, features, schedule, fitter.random)
     return _with(model, {name: replace(model.placements[name], scorer=scorer)}) if scorer else model
 
 
@@ -190,8 +189,10 @@ def _with(model: Model, placements: Mapping[str, Placement]) -> Model:
 
 
 def _unsold_share(model: Model, parts: Split) -> float:
+    """Unless some were chosen, nothing was launched in the held-out period, and it says nothing."""
     wanted = parts.holdout.wanted.values
-    return max(np.count_nonzero(model.stand_ins[wanted] != wanted) / max(len(wanted), 1), UNSOLD_SHARE)
+    chosen = np.count_nonzero(model.stand_ins[wanted] != wanted)
+    return max(chosen / len(wanted), MIN_UNSOLD_SHARE) if chosen else model.unsold_share
 
 
 def _categories(data: Dataset, seed: int) -> Ragged:

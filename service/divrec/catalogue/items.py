@@ -55,6 +55,7 @@ class Catalogue:
             factor_weight=kernel.factor_weight,
             category_weight=kernel.category_weight,
             max_category_gain=float(np.quantile(categories.lengths, 0.95, method="higher")),
+            max_square=float(np.vecdot(kernel.factors, kernel.factors).max()),
             clusters=(len(model.categories), count),
         )
         self._index_categories()

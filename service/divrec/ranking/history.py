@@ -74,17 +74,15 @@ def fold(starts: Offsets, events: Events) -> Histories:
             elif event["weight"] and not is_void and (entry["kind"], event["kind"]) != _LOOKED_AT_DISLIKED:
                 if event["kind"] == Kind.PURCHASE or entry["kind"] == Kind.IMPRESSION:
                     entry["kind"] = event["kind"]
-                if not entry["count"]:
-                    entry["first"] = event["time"]
+                entry["first"] = entry["first"] if entry["count"] else event["time"]
                 entry["strength"], entry["last"] = max(entry["strength"], event["weight"]), event["time"]
                 entry["count"] += 1
                 weights[first + at], lasts[slots[at]] = event["weight"], at
             elif entry["kind"] == Kind.IMPRESSION:
                 lasts[slots[at]] = at
         for at in range(len(own)):
-            if lasts[slots[at]] == at:
-                entries[size], places[size] = folded[slots[at]], first + at
-                size += 1
+            entries[size], places[size] = folded[slots[at]], first + at
+            size += lasts[slots[at]] == at
         ends[user + 1] = size
     return Histories(ends, entries[: ends[-1]], places[: ends[-1]], weights)
 
@@ -96,26 +94,31 @@ _LOOKED_AT_DISLIKED = int(Kind.DISLIKE), int(Kind.INTEREST)
 def _item_slots(events: Events) -> tuple[Rows, int]:
     """Number the distinct items from 0, through a hash table: no array is as large as the catalogue."""
     bits = 2
-    while 1 << bits < 2 * len(events):
+    while 1 << bits < 4 * len(events):
         bits += 1
-    table, slots, count = np.full(1 << bits, -1, np.int32), np.empty(len(events), np.int32), 0
+    keys, numbers = np.full(1 << bits, -1, np.int32), np.empty(1 << bits, np.int32)
+    slots, count = np.empty(len(events), np.int32), 0
     for at in range(len(events)):
         item = events[at]["item"]
         cell = (item * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - bits)
-        while table[cell] >= 0 and events[table[cell]]["item"] != item:
-            cell = (cell + 1) & (len(table) - 1)
-        if table[cell] < 0:
-            table[cell], slots[at] = at, count
-            count += 1
-        else:
-            slots[at] = slots[table[cell]]
+        while (keys[cell] >= 0) & (keys[cell] != item):
+            cell = (cell + 1) & (len(keys) - 1)
+        # Whether an item is a repeat cannot be predicted, so this has no branch.
+        is_first = keys[cell] < 0
+        keys[cell], numbers[cell] = item, is_first * count + (1 - is_first) * numbers[cell]
+        slots[at], count = numbers[cell], count + is_first
     return slots, count
 
 
 @compiled
 def _regrets(events: Events, slots: Rows, count: int) -> Rows:
     """For each item, the place of the event that takes back the earlier ones, or -1."""
-    regrets, kept = np.full(count, -1, np.int32), np.zeros(count)
+    regrets, worst = np.full(count, -1, np.int32), 0
+    for event in events:
+        worst = max(worst, event["kind"])
+    if worst < Kind.RETURN.value:
+        return regrets
+    kept = np.zeros(count)
     for at in range(len(events)):
         kept[slots[at]] += events[at]["quantity"]
     disliked = np.zeros(count, np.bool_)

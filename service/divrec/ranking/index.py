@@ -15,6 +15,8 @@ from divrec.ranking import gpu
 
 # The number of lists to probe is chosen for searches up to this long, and grows with longer ones.
 USUAL_COUNT = 1300
+# FastScan's default variant first sorts a batch of queries by list, which for one query only costs time.
+ONE_QUERY_SCAN = 11
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,8 @@ class CpuIndex:
         self._serialised = serialised  # the index points into it
         self._index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(serialised), serialised.size))
         self._lists = faiss.try_extract_index_ivf(self._index)
+        if self._lists is not None:
+            faiss.downcast_index(self._lists).implem = ONE_QUERY_SCAN
 
     def search(self, vector: Floats, count: int) -> Offsets:
         scores, rows, wider = np.empty(count, np.float32), np.empty(count, np.int64), None

@@ -14,7 +14,8 @@ from divrec.ranking.rungs import ENDS, POOL_SIZES
 from divrec.ranking.sources import SOURCES, VECTORS
 from divrec.ranking.vectors import inner_products
 
-_FREE, _BLOCKED, _SERVED, _POOLED = range(4)
+# A served item or a category's leader is not added again, but counts when a source comes to it.
+_FREE, _BLOCKED, _UNCOUNTED, _POOLED = range(4)
 _WIDENING = 3
 
 
@@ -94,7 +95,7 @@ def _gather(
     eligible, stand_ins, next_new = inventory.eligible, inventory.stand_ins, inventory.next_new
     leaders, has_new = inventory.category_leaders, len(inventory.discounts) > 0
     for row in served:
-        marks[row] = _SERVED
+        marks[row] = _UNCOUNTED
     for row in blocked:
         marks[row] = _BLOCKED
     room = int((shares.sum() + 1) * POOL_SIZES[rungs - 1]) + len(shares) + 2 + 2 * ENDS[rungs - 1]
@@ -123,13 +124,13 @@ def _gather(
             places[source], taken[source] = at, count
         for row in leaders[reached : ENDS[rung]]:
             if eligible[row] and marks[row] == _FREE:
-                rows[size], marks[row] = row, _POOLED
+                rows[size], marks[row] = row, _UNCOUNTED
                 size += 1
         while head < len(waiting) and (new < new_share * ENDS[rung] or matched + new < ENDS[rung]):
             row, head = waiting[head], head + 1
             if next_new[row] >= 0:
                 waiting.append(next_new[row])
-            if eligible[row] and (marks[row] == _FREE or marks[row] == _SERVED):
+            if eligible[row] and (marks[row] == _FREE or marks[row] == _UNCOUNTED):
                 new += 1
                 rows[size] = row
                 size += marks[row] == _FREE

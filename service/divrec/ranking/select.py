@@ -24,6 +24,7 @@ CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype
 CATEGORY_GAINS /= CATEGORY_GAINS[0]
 # Loops over a rank that is known when compiling become a few vector instructions. Any other rank works too.
 FAST_RANK = 16
+_LARGE_FALL = 0.1
 _BLOCK, _UNITS, _PLACES, _GONE = 32, 2.0**24, 2**20, 1 - 2**63
 
 
@@ -41,6 +42,8 @@ class Variety(NamedTuple):
     """An item with many tags earns at most as much as this many new categories."""
     clusters: tuple[int, int] = (0, 0)
     """The range of category rows that only stand in for missing categories, and that no cap applies to."""
+    max_square: float = 1e6
+    """No row of the factors has a larger squared length. The tighter this is, the fewer rows are read."""
 
 
 class Pool(NamedTuple):
@@ -69,7 +72,8 @@ def select(
     inverse[:: rank + 1] = 1 / variety.ridge
     image = np.empty(rank, np.float32)
     counts = np.zeros(variety.category_count, np.int32)
-    gains, picks = np.empty(len(rows), np.float32), np.empty(k, np.int32)
+    by_category, by_factors = np.empty(len(rows), np.float32), np.full(len(rows), np.inf, np.float32)
+    picks = np.empty(k, np.int32)
     # A key is a gain in fixed point and then its place, so two vectorised maxima find the leader.
     keys = np.full((len(rows) // _BLOCK + 1, _BLOCK), _GONE)
     leaders = np.full(len(keys), _GONE)
@@ -93,14 +97,26 @@ def select(
             for axis in range(size):
                 inverse[axis * size + column] -= step * image[axis]
 
-    def gain_of(row: int) -> np.float32:
-        novelty, source = np.float32(0), factor_rows[row]
+    def category_gain(row: int) -> np.float32:
+        novelty = np.float32(0)
         for at in range(starts[row], starts[row + 1]):
             novelty += CATEGORY_GAINS[counts[categories[at]]]
+        return np.float32(category_weight * min(novelty, np.float32(variety.max_category_gain)))
+
+    def factor_gain(row: int) -> np.float32:
+        source = factor_rows[row]
         volume = spread(source, FAST_RANK, False) if rank == FAST_RANK else spread(source, rank, False)
-        volume = np.log(np.float32(1) + volume)
-        novelty = min(novelty, np.float32(variety.max_category_gain))
-        return np.float32(category_weight * novelty + factor_weight * volume)
+        return np.float32(factor_weight * np.log(np.float32(1) + volume))
+
+    def factor_bound() -> np.float32:
+        """No item gains more from its factors: M^-1 stretches no vector beyond its largest row sum."""
+        stretch = np.float32(0)
+        for column in range(rank):
+            total = np.float32(0)
+            for axis in range(rank):
+                total += abs(inverse[column * rank + axis])
+            stretch = max(stretch, total)
+        return np.float32(factor_weight * np.log(1 + 1.001 * stretch * variety.max_square))
 
     def is_capped(row: int) -> bool:
         capped = False
@@ -118,7 +134,11 @@ def select(
             absorb(factor_rows[row], rank)
 
     def key_of(place: int, weight: float) -> int:
-        return (int((scores[place] + weight * gains[place]) * _UNITS) + 1) * _PLACES - 1 - place
+        return (
+            (int((scores[place] + weight * (by_category[place] + by_factors[place])) * _UNITS) + 1) * _PLACES
+            - 1
+            - place
+        )
 
     def lead(block: int) -> None:
         best = _GONE
@@ -133,10 +153,12 @@ def select(
         goal, weight = min(k, ends[rung] - len(served)), weights[rung]
         if picked >= goal:
             continue
+        # Most candidates never lead, so a bound spares reading their factors.
+        bound = factor_bound()
         for place in range(sizes[rung]):
-            if place >= admitted:
-                gains[place] = gain_of(rows[place])
             if place >= admitted or keys[place // _BLOCK, place % _BLOCK] != _GONE:
+                by_category[place] = category_gain(rows[place])
+                by_factors[place] = min(by_factors[place], bound)
                 keys[place // _BLOCK, place % _BLOCK] = key_of(place, weight)
         for block in range(len(keys)):
             lead(block)
@@ -153,7 +175,10 @@ def select(
                 picks[picked] = place
                 picked += 1
             elif not is_capped(rows[place]):
-                gains[place], refreshed = gain_of(rows[place]), place
+                # Once another item has taken its category, it rarely still leads.
+                before, by_category[place] = by_category[place], category_gain(rows[place])
+                if by_category[place] > before - _LARGE_FALL:
+                    by_factors[place], refreshed = factor_gain(rows[place]), place
                 key = key_of(place, weight)
             keys[place // _BLOCK, place % _BLOCK] = key
             lead(place // _BLOCK)

@@ -27,7 +27,7 @@ def fine_votes(table: str, candidates: Candidates) -> Floats:
 
 @compiled
 def _votes(table: Neighbours, likes: Rows, rows: Rows, slots: Slots) -> Floats:
-    sums = _sums(table, likes, len(rows), slots, LATEST_DECAY)
+    sums = _sums(table, likes, len(rows), slots, LATEST_DECAY, False)
     result = np.empty((2, len(rows)), np.float32)
     for place, row in enumerate(rows):
         result[0, place], result[1, place] = sums[slots[row], 0], sums[slots[row], 2]
@@ -36,7 +36,7 @@ def _votes(table: Neighbours, likes: Rows, rows: Rows, slots: Slots) -> Floats:
 
 @compiled
 def _fine_votes(table: Neighbours, likes: Rows, rows: Rows, slots: Slots) -> Floats:
-    sums = _sums(table, likes, len(rows), slots, 0.5)
+    sums = _sums(table, likes, len(rows), slots, 0.5, True)
     result = np.empty((4, len(rows)), np.float32)
     for place, row in enumerate(rows):
         for column in range(4):
@@ -46,8 +46,11 @@ def _fine_votes(table: Neighbours, likes: Rows, rows: Rows, slots: Slots) -> Flo
 
 
 @compiled
-def _sums(table: Neighbours, likes: Rows, count: int, slots: Slots, decay: float) -> Floats:
-    """For each slot: the mean, the mean square, the decayed mean, and the last item's strength."""
+def _sums(table: Neighbours, likes: Rows, count: int, slots: Slots, decay: float, fine: bool) -> Floats:
+    """For each slot: the mean, the mean square, the decayed mean, and the last item's strength.
+
+    The second and the fourth only if `fine`.
+    """
     starts, items, strengths = table
     recent, sums = likes[-RECENT_LIKES:], np.zeros((SPARE_SLOTS + 2 * count, 4), np.float32)
     if not len(recent):
@@ -63,8 +66,9 @@ def _sums(table: Neighbours, likes: Rows, count: int, slots: Slots, decay: float
             slot = max(np.uint64(slots[np.uint32(items[at])]), at % np.uint64(SPARE_SLOTS))
             strength = strengths[at]
             sums[slot, 0] += share * strength
-            sums[slot, 1] += share * strength * strength
             sums[slot, 2] += latest * strength
-            sums[slot, 3] += last * strength
+            if fine:
+                sums[slot, 1] += share * strength * strength
+                sums[slot, 3] += last * strength
         latest, last = latest * np.float32(decay), np.float32(0)
     return sums
