@@ -21,7 +21,6 @@ from divrec.ranking.encode import neighbour_shares
 from divrec.ranking.rungs import POOL_SIZES, rung_count
 from divrec.ranking.select import Pool
 from divrec.recommender import Recommender
-from divrec_training.calibration import flat_weights
 from divrec_training.config import configure
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
@@ -41,6 +40,7 @@ from divrec_training.pdgan.players import best_unseen
 from divrec_training.pdgan.trainer import Gan
 from divrec_training.pipeline import refit, run_trial
 from divrec_training.progress import Progress
+from divrec_training.scoring.placements import flat_weights
 
 CPU = torch.device("cpu")
 
@@ -191,8 +191,10 @@ def ml100k(folder, seeds):
         }
 
     def at_alpha(model, alpha):
-        weights = flat_weights(((1 - alpha) / alpha,) * 2)
-        return served(Recommender(Catalogue(replace(model, weights=weights))), 0.5)
+        for_you = replace(model.placements["for_you"], weights=flat_weights(((1 - alpha) / alpha,) * 2))
+        return served(
+            Recommender(Catalogue(replace(model, placements={**model.placements, "for_you": for_you}))), 0.5
+        )
 
     for seed in seeds:
         trial = trial_of(dataset, "pdgan", seed)

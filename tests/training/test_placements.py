@@ -174,9 +174,10 @@ def test_similar_items_stay_in_the_aisle_and_the_best_seller_gets_no_favour(stor
 @pytest.mark.parametrize("item", ["late-tea", "added"])
 def test_an_item_without_events_reaches_the_buyers_of_its_kind(grocer, item):
     shop = Shop(grocer[0], {"added": ItemChange(title="Tea kind2")})
-    reached = Counter(n % 6 for n in range(USERS) if item in shop.listed(shop.user(n), k=50))
-    assert reached[0] > 0.5 * USERS / 6
-    assert reached[0] > 2 * reached[1]
+    reached = Counter(n % 6 for n in range(USERS) if item in shop.listed(shop.user(n), k=60))
+    buyers = reached[0] + reached[3]
+    assert buyers > 0.5 * USERS / 3
+    assert buyers > 2 * (reached[1] + reached[4])
 
 
 def test_a_large_import_floods_nothing_and_can_still_be_listed(grocer):

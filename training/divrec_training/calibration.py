@@ -141,7 +141,7 @@ def _stretch_weight(samples: list[_Sample], variety: Variety, earlier: list[floa
         losses = (plain.recalls - at(step).recalls) / (plain.recalls.mean() + 1e-12)
         expected = 1 - at(step).expected_recall / (plain.expected_recall + 1e-12)
         # Even where no hit was lost, one could have been.
-        noise = losses.var() / len(losses) + max(np.count_nonzero(plain.recalls), 1) ** -2.0
+        noise = losses.var() / len(losses) + max(int(np.count_nonzero(plain.recalls)), 1) ** -2.0
         trust = (EXPECTED_ERROR * budget) ** 2 / ((EXPECTED_ERROR * budget) ** 2 + noise)
         return step == 0 or bool(trust * losses.mean() + (1 - trust) * expected <= budget)
 

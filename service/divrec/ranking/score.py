@@ -40,12 +40,12 @@ class Inputs:
         return np.concatenate(values, axis=None).reshape(self._count, len(candidates.rows))
 
 
-def objections(candidates: Candidates) -> Floats | float:
+def objections(candidates: Candidates) -> Floats:
     """What the user's dislikes and ignored impressions take off each score."""
-    user, rows, total = candidates.user, candidates.rows, 0.0
+    user, rows, total = candidates.user, candidates.rows, np.zeros(len(candidates.rows), np.float32)
     if len(user.ignored):
         counts = np.bincount(candidates.slots[user.ignored], minlength=SPARE_SLOTS + len(rows))
-        total = np.minimum(IGNORED * counts[SPARE_SLOTS:][: len(rows)], MOST_IGNORED).astype(np.float32)
+        total += np.minimum(IGNORED * counts[SPARE_SLOTS:][: len(rows)], MOST_IGNORED)
     if len(user.disliked):
         facets, model = candidates.facets, candidates.model
         disliked, liked = (

@@ -167,7 +167,7 @@ def _strongest(groups: Ragged, group_at: Rows, places: Ragged, pairing: Pairing)
         totals[item], customers[item], end = 0, 0, starts[item]
         for other in touched[:count]:
             total = stride * (customers[other] - SPARE_CUSTOMERS) if pairing.by_customers else totals[other]
-            strength = np.float32(total * pairing.to_scales[other] * pairing.from_scales[item])
+            strength = total * pairing.to_scales[other] * pairing.from_scales[item]
             if strength >= pairing.min_strength:
                 end = insert(items, strengths, starts[item], end, most, other, strength)
             totals[other], customers[other] = 0, 0
