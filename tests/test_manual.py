@@ -66,7 +66,7 @@ def test_the_api_pages_examples_work(demo):
 
     assert listing.keys() == shown[0].keys()
     assert (session["source"], len(session["items"]), len(reranked["items"])) == ("session", 10, 2)
-    assert items == {"stored": 2}
+    assert items == {"stored": 2, "unknown": 0}
     (demo.folder / "users.txt").write_text("42\n")
     shell(re.sub(r"[][]", "", export), demo.folder, demo.folder / "divrec-demo")
     assert (demo.folder / "lists.parquet").exists()

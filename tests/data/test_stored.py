@@ -5,7 +5,9 @@ import pytest
 
 from divrec.errors import DivrecError
 from divrec.ranking.history import MAX_STORED_EVENTS
+from divrec.storage.item_journal import StoredItem
 from divrec.storage.journal import user_key
+from divrec_training.data.changes import Changes
 from divrec_training.data.load import Stored
 from tests.data.helpers import categories_of, load, pairs_of, rows_of
 
@@ -91,12 +93,13 @@ def test_stored_events_alone_are_enough(tmp_path):
 
 
 def test_stored_items_override_only_the_fields_that_they_set(tmp_path):
-    changes = pl.DataFrame(
-        {
-            "item_id": ["a", "b", "c", "new"],
-            "categories": [["z"], None, [], None],
-            "title": [None, "B2", None, "N"],
-        }
+    changes = Changes(
+        [
+            StoredItem("a", categories=["z"]),
+            StoredItem("b", title="B2"),
+            StoredItem("c", categories=[]),
+            StoredItem("new", title="N"),
+        ]
     )
     items = "item,title,genre\na,A,x\nb,B,y\nc,C,y"
     dataset = load(tmp_path, "user,item\nu,a", items, stored=Stored(items=changes))

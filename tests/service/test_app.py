@@ -31,24 +31,24 @@ def test_a_list_passes_through_added_middleware(app):
 def test_new_routes_share_paths_with_old_ones_and_with_slashes_in_ids(app):
     router = api_router("new")
 
-    @router.get("/items/{item_id:id}/notes")
+    @router.get("/events/{item_id:id}/notes")
     @needs(Access.READ)
     async def notes(item_id: PathId) -> list[str]:
         return ["notes", item_id]
 
-    @router.get("/items/{item_id:id}")
+    @router.get("/events/{item_id:id}")
     @needs(Access.READ)
     async def item(item_id: PathId) -> list[str]:
         return ["item", item_id]
 
     app.include_router(router)
     with TestClient(app, "http://localhost") as client:
-        assert client.get("/items/a%2Fnotes").json() == ["item", "a/notes"]
-        assert client.get("/items/a%2Fb/notes").json() == ["notes", "a/b"]
-        assert client.get("/items/a/b").json() == ["item", "a/b"]
-        assert client.get("/items/a%252F%0A").json() == ["item", "a%2F\n"]
-        assert client.get("/items/%ff").json()["detail"].startswith("item_id: ")
-        assert client.post("/items", json={"items": []}).json() == {"stored": 0}
+        assert client.get("/events/a%2Fnotes").json() == ["item", "a/notes"]
+        assert client.get("/events/a%2Fb/notes").json() == ["notes", "a/b"]
+        assert client.get("/events/a/b").json() == ["item", "a/b"]
+        assert client.get("/events/a%252F%0A").json() == ["item", "a%2F\n"]
+        assert client.get("/events/%ff").json()["detail"].startswith("item_id: ")
+        assert client.post("/events", json={"events": []}).json() == {"stored": 0, "duplicates": 0}
 
 
 def test_a_route_must_say_what_it_needs():

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 from dataclasses import replace
 from itertools import count
 
@@ -75,20 +76,60 @@ def test_the_memory_cache_keeps_to_its_budget_and_its_time():
     eventually(lambda: not kept(b"a", b"c", b"d"))
 
 
-def test_what_pages_need_is_rebuilt_for_a_new_item_but_not_for_stock(tmp_path, first):
-    site = Site(tmp_path)
+def test_a_change_rebuilds_only_what_it_touches(tmp_path, first):
+    site, title = Site(tmp_path), first.model.titles[first.items.index("7")]
     site.publish(*first.artifact)
     with site.registry() as registry:
         updater = Updater(registry, "cpu", warm)
 
-        def writer_after(**change):
-            updater.item_journal.change_items([change])
-            updater.refresh_items()
-            return updater.snapshot.per_catalogue(Writer)
+        def rebuilt(item_id, **change):
+            def parts(snapshot):
+                return {
+                    "catalogue": snapshot.catalogue,
+                    "revision": snapshot.revision,
+                    "ids": snapshot.catalogue.new_ids,
+                    "writer": snapshot.per_catalogue(Writer),
+                }
 
-        writer = updater.snapshot.per_catalogue(Writer)
-        assert writer_after(item_id="7", available=False) is writer
-        assert writer_after(item_id="arrival", available=True) is not writer
+            before = parts(updater.snapshot)
+            updater.item_journal.change_items([{"item_id": item_id, **change}])
+            updater.refresh_items()
+            return {name for name, part in parts(updater.snapshot).items() if part is not before[name]}
+
+        assert not rebuilt("7", available=True, title=title, categories=first.categories["7"][::-1])
+        assert not rebuilt("arrival", available=True)
+        assert rebuilt("arrival", title="Just in") == {"catalogue", "revision", "ids", "writer"}
+        for item_id in "7", "arrival":
+            for change in {"available": False}, {"title": "Renamed"}:
+                assert rebuilt(item_id, **change) == {"catalogue", "revision"}
+                sequence = updater.journal.sequence()
+                assert not rebuilt(item_id, **change)
+                assert updater.journal.sequence() == sequence
+
+
+def test_workers_agree_on_rows_and_cache_keys_however_often_they_look(site, first):
+    site.publish(*first.artifact)
+    pick = random.Random(0)
+    values = {"available": [True, False], "title": ["Oak mug", "Tea"], "categories": [[], ["Novelties"]]}
+
+    def seen_by(updater):
+        updater.refresh_items()
+        overlay, catalogue = updater.snapshot.overlay, updater.snapshot.catalogue
+        rows = catalogue.rows(["7", *catalogue.new_ids]).tolist()
+        items = [(catalogue.title(row), catalogue.category_names(row)) for row in rows]
+        return overlay, catalogue.new_ids, items, catalogue.inventory.eligible.tolist()
+
+    with site.registry() as registry:
+        often, seldom = (Updater(registry, "cpu", lambda _: None) for _ in range(2))
+        for step in range(1, 211):
+            item_id, field = pick.choice(["7", "a", "b", "c"]), pick.choice([*values, None])
+            if field:
+                often.item_journal.change_items([{"item_id": item_id, field: pick.choice(values[field])}])
+            else:
+                often.item_journal.drop_changes(item_id)
+            seen = seen_by(often)
+            assert step % 7 or seen_by(seldom) == seen
+        assert seen_by(Updater(registry, "cpu", lambda _: None)) == seen
 
 
 def test_a_worker_too_far_behind_suspects_every_user(site, monkeypatch):

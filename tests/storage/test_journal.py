@@ -38,7 +38,7 @@ def test_a_database_of_the_first_schema_keeps_everything(database, settings):
 
     journal = Journal(database)
     assert journal.user_events("u", 0) == [(5, "a", 7.5, None, None, None, None)]
-    assert ItemJournal(journal._database).items() == [("a", 6, False, ["Tea"], "Green")]
+    assert ItemJournal(journal._database).items() == [("a", False, ["Tea"], "Green", 6, 6, 6, 6, 6)]
     assert journal.deletions() == {user_key("gone"): 1700000000500000}
     assert journal.deletion_times() == {user_key("gone"): 1700000000.5}
     assert journal.add_events([event("u", "a", event_id="e1"), event("gone", "a", timestamp=1.6e9)]) == 0

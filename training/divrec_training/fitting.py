@@ -100,6 +100,7 @@ class Fitter:
             terms=terms,
             offered=data.offered,
             fees=data.fees,
+            exported=data.exported,
             stand_ins=stand_ins_of(terms, popularity, data.item_ids, known),
             unsold_share=UNSOLD_SHARE,
             popularity=popularity,

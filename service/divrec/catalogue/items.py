@@ -22,6 +22,8 @@ class ItemChange(NamedTuple):
     available: bool | None = None
     categories: Sequence[str] | None = None
     title: str | None = None
+    announced: bool | None = None
+    """Whether it gets more exposure than dead stock while it has no events; by default, if described."""
 
     @property
     def describes(self) -> bool:
@@ -68,6 +70,13 @@ class Catalogue:
         """
         catalogue = copy.copy(self)
         catalogue._apply(changes)
+        return catalogue
+
+    def fully_stocked(self) -> "Catalogue":
+        """A copy in which every item is available."""
+        catalogue = copy.copy(self)
+        catalogue._available = np.ones(self.size, np.bool_)
+        catalogue._take_stock()
         return catalogue
 
     @property
@@ -131,7 +140,8 @@ class Catalogue:
         stock = [offered[row] if c.available is None else c.available for row, c in by_row.items()]
         self._available = _extended(self._available, self.size, True)
         self._announced = _extended(self._announced, self.size, False)
-        self._available[rows], self._announced[rows] = stock, [c.describes for c in by_row.values()]
+        self._available[rows] = stock
+        self._announced[rows] = [c.describes if c.announced is None else c.announced for c in by_row.values()]
         described = {*self._retitle(by_row), *self._recategorise(by_row), *range(first_added, self.size)}
         # An item with events keeps its terms until the next training: its behaviour says more.
         if new := sorted(row for row in described if row >= first_added or self._stand_ins[row] != row):

@@ -1,11 +1,12 @@
 """One model and one state of the catalogue. A request takes a snapshot once, so it never mixes versions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from divrec.catalogue.items import Catalogue, ItemChange
+from divrec.catalogue.items import Catalogue
 from divrec.live.item_changes import ItemChanges
+from divrec.live.overlay import Overlay
 from divrec.model.artifact import Manifest
 from divrec.model.contents import Model
 from divrec.ranking.index import Index
@@ -17,29 +18,53 @@ Derived = TypeVar("Derived")
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
     manifest: Manifest
-    revision: int
-    """The sequence number of the latest catalogue change that it has."""
     recommender: Recommender
+    fully_stocked: Recommender
+    """The same with every item available, to find the lists that an item's return could change."""
+    overlay: Overlay = field(default_factory=Overlay)
+    revision: int = 0
+    """The sequence number at the last catalogue change that made a difference."""
+    read_through: int = 0
+    """The same for any catalogue change."""
     _per_model: dict[object, Any] = field(default_factory=dict)
     _per_catalogue: dict[object, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Model, manifest: Manifest, index: Index, items: ItemChanges) -> "Snapshot":
-        recommender = Recommender(Catalogue(model, items.by_id), index)
-        return cls(manifest=manifest, revision=items.revision, recommender=recommender)
+        catalogue = Catalogue(model)
+        recommender, fully_stocked = (
+            Recommender(each, index) for each in (catalogue, catalogue.fully_stocked())
+        )
+        return cls(manifest=manifest, recommender=recommender, fully_stocked=fully_stocked).with_items(items)
 
     @property
     def catalogue(self) -> Catalogue:
         return self.recommender.catalogue
 
     def with_items(self, items: ItemChanges) -> "Snapshot":
-        recommender = Recommender(Catalogue(self.catalogue.model, items.by_id), self.recommender.index)
-        return replace(self, revision=items.revision, recommender=recommender, _per_catalogue={})
+        """It looks only at the items that have changed since, and shares all that they leave as it was."""
+        if items.revision == self.read_through:
+            return self
+        old, index = self.catalogue, self.recommender.index
+        if not (differences := self.overlay.differences(old.model, items.since(self.read_through))):
+            return replace(self, read_through=items.revision)
+        overlay, catalogue = self.overlay.updated(old, differences)
+        only_stock = overlay.description_digest == self.overlay.description_digest
+        same_rows = catalogue.new_ids is old.new_ids and catalogue.categories is old.categories
+        return replace(
+            self,
+            recommender=Recommender(catalogue, index),
+            fully_stocked=self.fully_stocked if only_stock else Recommender(catalogue.fully_stocked(), index),
+            overlay=overlay,
+            revision=items.revision,
+            read_through=items.revision,
+            _per_catalogue=self._per_catalogue if same_rows else {},
+        )
 
-    def with_stock(self, changes: Mapping[str, ItemChange], revision: int) -> "Snapshot":
-        """Far cheaper than `with_items`, when only the availability of known items has changed."""
-        recommender = Recommender(self.catalogue.changed(changes), self.recommender.index)
-        return replace(self, revision=revision, recommender=recommender)
+    @property
+    def is_cold(self) -> bool:
+        """Whether nothing has been built for this catalogue yet."""
+        return not self._per_catalogue
 
     def per_model(self, build: Callable[[Recommender], Derived]) -> Derived:
         """What `build` returns, kept until the model changes."""
@@ -49,7 +74,7 @@ class Snapshot:
         return derived
 
     def per_catalogue(self, build: Callable[[Catalogue], Derived]) -> Derived:
-        """What `build` returns, kept until the catalogue changes in more than its stock."""
+        """What `build` returns, kept until the catalogue's ids or categories change."""
         if build not in self._per_catalogue:
             self._per_catalogue[build] = build(self.catalogue)
         derived: Derived = self._per_catalogue[build]

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Updater:
     """Ready once it is built. A damaged active model gives way to the one that was active before it.
 
-    `warm` gets each new model, and each rebuilt catalogue, before any request does.
+    `warm` gets each new model, and each catalogue with other ids or categories, before any request does.
     """
 
     snapshot: Snapshot
@@ -67,16 +67,11 @@ class Updater:
 
     def refresh_items(self) -> None:
         with self._swapping:
-            snapshot, was_current = self.snapshot, self._items.revision == self.snapshot.revision
-            stock = self._items.refresh(self.item_journal)
-            if was_current and stock and (snapshot.catalogue.find(list(stock)) >= 0).all():
-                self.snapshot = snapshot.with_stock(stock, self._items.revision)
-            else:
-                self.snapshot = self._with_current_items(snapshot)
+            self._items.refresh(self.item_journal)
+            self.snapshot = self._with_current_items(self.snapshot)
 
     def _with_current_items(self, snapshot: Snapshot) -> Snapshot:
-        if snapshot.revision != self._items.revision:
-            snapshot = snapshot.with_items(self._items)
+        if (snapshot := snapshot.with_items(self._items)).is_cold:
             self._warm(snapshot)
         return snapshot
 

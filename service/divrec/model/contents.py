@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from divrec.model.arrays import Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.events import EventRules, Events, Export
+from divrec.model.exported import ExportedItems
 from divrec.model.vocabulary import Texts, Vocabulary
 
 # A list is built in rungs, which end at these lengths.
@@ -173,6 +174,7 @@ class Model:
     kernel: Kernel
     appetite: Appetite
     rung_ends: tuple[int, ...] = RUNG_ENDS
+    exported: ExportedItems = field(default_factory=ExportedItems.of)
 
     def events_of(self, user_row: int) -> Events:
         return self.events[self.event_starts[user_row] : self.event_starts[user_row + 1]]

@@ -10,6 +10,7 @@ import orjson
 from divrec.errors import DivrecError
 from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
+from divrec.serving import cached_pages
 from divrec.serving.pages import Page, PageRequest, ranked_page, reranked_page
 from divrec.serving.service import Service
 from divrec.serving.visitor import Visitor, visitor_of
@@ -95,17 +96,13 @@ async def _ranked_list(
     if service.cache is None:
         page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "off"
     else:
-        key = b"%b %d %b %b" % (
-            snapshot.manifest.version.encode(),
-            snapshot.revision,
-            request.key,
-            visitor.key,
-        )
-        if cached := await service.cache.get(key):
-            page, result = Page.from_bytes(cached), "hit"
+        key = cached_pages.key_of(snapshot, visitor, request)
+        if (cached := await service.cache.get(key)) and (found := cached_pages.unpack(snapshot, cached)):
+            page, result = found, "hit"
         else:
             page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "miss"
-            service.cache.put(key, page.to_bytes())
+            packed = await _run(lambda: cached_pages.pack(snapshot, visitor, request, page), item_count)
+            service.cache.put(key, packed)
         metrics.CACHE_LOOKUPS[result].inc()
     if visitor.has_history and user_id:
         source = "personal"

@@ -39,13 +39,7 @@ class Page(NamedTuple):
     """The reply's members `items` and `next_cursor`."""
     is_short: bool
     category_count: int
-
-    def to_bytes(self) -> bytes:
-        return b"%c%b%b" % (self.is_short, self.category_count.to_bytes(4), self.json)
-
-    @classmethod
-    def from_bytes(cls, cached: bytes) -> "Page":
-        return cls(json=cached[5:], is_short=bool(cached[0]), category_count=int.from_bytes(cached[1:5]))
+    rows: Rows
 
 
 def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> Page:
@@ -67,7 +61,7 @@ def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> P
             scores=rounded(ranked.scores).tolist(),
             extras=details(catalogue, question, rows, served),
         )
-    page = _page(request, items, tags.by_row.take(rows).tobytes(), category_count)
+    page = _page(request, rows, items, tags.by_row.take(rows).tobytes(), category_count)
     _observe(started, ranked_at)
     return page
 
@@ -85,7 +79,7 @@ def reranked_page(
     extras = details(catalogue, scored, rows, picked.served) if request.details else ()
     items = _items_json(snapshot, rows, item_ids=picked.item_ids, scores=picked.scores, extras=extras)
     category_count = len(set(catalogue.categories.take(rows[rows >= 0]).values.tolist()))
-    page = _page(request, items, cursor.tags_of(picked.item_ids).tobytes(), category_count)
+    page = _page(request, rows, items, cursor.tags_of(picked.item_ids).tobytes(), category_count)
     _observe(started, ranked_at)
     return page
 
@@ -119,12 +113,12 @@ def _items_json(
     return orjson.dumps(entries)[1:-1]
 
 
-def _page(request: PageRequest, items: bytes, tags: bytes, category_count: int) -> Page:
+def _page(request: PageRequest, rows: Rows, items: bytes, tags: bytes, category_count: int) -> Page:
     is_short = len(tags) < request.query.k * cursor.TAG_BYTES
     following = (
         b"null" if is_short or request.is_last else b'"%b"' % cursor.encode(request.served_tags + tags)
     )
-    return Page(b'"items":[%b],"next_cursor":%b' % (items, following), is_short, category_count)
+    return Page(b'"items":[%b],"next_cursor":%b' % (items, following), is_short, category_count, rows)
 
 
 def _observe(started: float, ranked_at: float) -> None:

@@ -1,4 +1,4 @@
-"""Reply caches. A key holds everything that its value depends on, so nothing is ever invalidated."""
+"""Reply caches. A value is only ever replaced: whoever reads one checks that it still holds."""
 
 import asyncio
 import logging

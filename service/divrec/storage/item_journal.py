@@ -1,16 +1,52 @@
 """The changes to the catalogue that were made over HTTP."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from divrec.storage.database import Database
 from divrec.storage.tables import items, state
 
 ITEM_FIELDS = ("available", "categories", "title")
-_AFTER = bindparam("after", type_=state.c.sequence.type)
-_ITEMS = select(items.c.item_id, items.c.sequence, *items.c[ITEM_FIELDS]).where(items.c.sequence > _AFTER)
+
+
+class StoredItem(NamedTuple):
+    """None leaves a field to the export. A row whose changes were dropped stays, so that workers see that."""
+
+    item_id: str
+    available: bool | None = None
+    categories: list[str] | None = None
+    title: str | None = None
+    available_at: int = 0
+    """The sequence number of the field's last real change."""
+    categories_at: int = 0
+    title_at: int = 0
+    added: int = 0
+    """When it got its first title or categories. It orders the items that a model lacks."""
+    sequence: int = 0
+
+    @property
+    def fields(self) -> list[str]:
+        return [field for field in ITEM_FIELDS if getattr(self, field) is not None]
+
+    @property
+    def describes(self) -> bool:
+        return self.categories is not None or self.title is not None
+
+    def at(self, field: str) -> int:
+        sequence: int = getattr(self, f"{field}_at")
+        return sequence
+
+
+Overruled = Callable[[Sequence[StoredItem]], Sequence[Collection[str]]]
+"""For each item, the stored fields in whose place the export's other value is served."""
+
+# Schema 0001 had one sequence number for all fields.
+_TIMES = [func.coalesce(items.c[f"{field}_at"], items.c.sequence) for field in ITEM_FIELDS]
+_ITEMS = select(items.c.item_id, *items.c[ITEM_FIELDS], *_TIMES, items.c.added, items.c.sequence)
+_SINCE = _ITEMS.where(items.c.sequence > bindparam("after", type_=state.c.sequence.type))
+_NAMED = _ITEMS.where(items.c.item_id.in_(bindparam("item_ids", expanding=True)))
 
 
 class ItemJournal:
@@ -18,26 +54,74 @@ class ItemJournal:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        insert = database.insert(items)
+        self._upsert = insert.on_conflict_do_update(
+            index_elements=[items.c.item_id],
+            set_={name: insert.excluded[name] for name in StoredItem._fields[1:]},
+        )
 
-    def change_items(self, batch: Sequence[Mapping[str, Any]]) -> int:
-        """Upsert item_id and any of ITEM_FIELDS; count the items. A field left out keeps its value."""
+    def change_items(
+        self, batch: Sequence[Mapping[str, Any]], overruled: Overruled = lambda rows: [()] * len(rows)
+    ) -> list[StoredItem]:
+        """Store item_id and any of ITEM_FIELDS, and return each item as it is then stored.
+
+        A field left out keeps its value. A value that is already stored is no change, unless it is overruled.
+        """
         merged: dict[str, dict[str, Any]] = {}
         for item in batch:
-            given = {field: value for field, value in item.items() if value is not None}
-            merged.setdefault(item["item_id"], dict.fromkeys(ITEM_FIELDS)).update(given)
-        if not merged:
-            return 0
-        insert = self._database.insert(items)
-        changes = {field: func.coalesce(insert.excluded[field], items.c[field]) for field in ITEM_FIELDS}
-        upsert = insert.on_conflict_do_update(
-            index_elements=[items.c.item_id], set_={"sequence": insert.excluded.sequence, **changes}
-        )
-        with self._database.writing(len(merged)) as (connection, sequences):
-            numbered = zip(sequences, merged.values(), strict=True)
-            connection.execute(upsert, [item | {"added": at, "sequence": at} for at, item in numbered])
-        return len(merged)
+            given = {field: item[field] for field in ITEM_FIELDS if item.get(field) is not None}
+            merged.setdefault(item["item_id"], {}).update(given)
+        # Looking first spares an idle sync the writers' lock and a commit.
+        stored = self.named(list(merged))
+        if _real_changes(stored, merged, overruled):
+            with self._database.writing(len(merged)) as (connection, sequences):
+                stored = _read(connection, list(merged))
+                for (place, values), at in zip(
+                    _real_changes(stored, merged, overruled), sequences, strict=False
+                ):
+                    stored[place] = _changed(stored[place], values, at)
+                if rows := [item._asdict() for item in stored if item.sequence in sequences]:
+                    connection.execute(self._upsert, rows)
+        return stored
 
-    def items(self, after: int = 0) -> Sequence[Any]:
-        """Rows of item_id, sequence and ITEM_FIELDS, in the order that the items were first written."""
+    def drop_changes(self, item_id: str) -> list[str]:
+        """Returns the fields that were set."""
+        with self._database.writing() as (connection, [sequence]):
+            if fields := _read(connection, [item_id])[0].fields:
+                connection.execute(self._upsert, StoredItem(item_id, sequence=sequence)._asdict())
+        return fields
+
+    def named(self, item_ids: list[str]) -> list[StoredItem]:
+        """One for each id, without fields if nothing is stored."""
         with self._database.reading() as connection:
-            return connection.execute(_ITEMS.order_by(items.c.added), {"after": after}).all()
+            return _read(connection, item_ids)
+
+    def items(self, after: int = 0) -> list[StoredItem]:
+        """The latest change comes last."""
+        with self._database.reading() as connection:
+            rows = connection.execute(_SINCE.order_by(items.c.sequence), {"after": after})
+            return list(map(StoredItem._make, rows))
+
+
+def _read(connection: Connection, item_ids: list[str]) -> list[StoredItem]:
+    found = {row[0]: StoredItem._make(row) for row in connection.execute(_NAMED, {"item_ids": item_ids})}
+    return [found.get(item_id) or StoredItem(item_id) for item_id in item_ids]
+
+
+def _real_changes(
+    rows: Sequence[StoredItem], given: Mapping[str, Mapping[str, Any]], overruled: Overruled
+) -> list[tuple[int, dict[str, Any]]]:
+    """Places in `rows`, with their new values."""
+    changes = []
+    for place, (stored, lost) in enumerate(zip(rows, overruled(rows), strict=True)):
+        values = given[stored.item_id].items()
+        if real := {
+            field: value for field, value in values if field in lost or value != getattr(stored, field)
+        }:
+            changes.append((place, real))
+    return changes
+
+
+def _changed(stored: StoredItem, values: Mapping[str, Any], sequence: int) -> StoredItem:
+    changes: dict[str, Any] = {**values, **{f"{field}_at": sequence for field in values}}
+    return stored._replace(**changes, added=stored.added if stored.describes else sequence, sequence=sequence)

@@ -67,7 +67,7 @@ Index(
     postgresql_where=HAS_EVENT_ID,
 )
 
-# Null leaves the model's value.
+# See item_journal.StoredItem.
 items = Table(
     "divrec_items",
     metadata,
@@ -77,6 +77,9 @@ items = Table(
     Column("available", Boolean),
     Column("categories", JSON(none_as_null=True)),
     Column("title", Text),
+    Column("available_at", BigInteger),
+    Column("categories_at", BigInteger),
+    Column("title_at", BigInteger),
     Index("divrec_items_by_sequence", "sequence"),
 )
 

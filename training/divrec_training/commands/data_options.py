@@ -82,7 +82,7 @@ FLAGS = [
 events_option = click.option(
     "--with-events/--no-events",
     default=True,
-    help="Add the events and item changes that the service stored.  [default: with]",
+    help="Add the events that the service stored.  [default: with]",
 )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from divrec.model.arrays import Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.events import NO_EVENTS, EventRules, Events, Export
+from divrec.model.exported import ExportedItems
 
 
 @dataclass(frozen=True)
@@ -65,3 +66,4 @@ class Dataset:
     """The items source's short text columns, such as a brand: for each name, a value for each item."""
     event_rules: EventRules = field(default_factory=EventRules)
     export: Export = field(default_factory=Export)
+    exported: ExportedItems = field(default_factory=ExportedItems.of)

@@ -7,6 +7,7 @@ import polars as pl
 from divrec.errors import DivrecError
 from divrec_training.data.attributes import read_attributes
 from divrec_training.data.catalogue import Catalogue, adopt_flag_columns, read_catalogue
+from divrec_training.data.changes import Changes, Settled
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.offer import Offer, read_offer
 from divrec_training.data.options import DataOptions
@@ -20,31 +21,35 @@ class Items(NamedTuple):
     catalogue: Catalogue
     offer: Offer
     attributes: dict[str, list[str | None]]
+    settled: Settled
 
 
 def read_items(
-    options: DataOptions, touched: pl.Series, log: tuple[Table, Coded] | None, changes: pl.DataFrame
+    options: DataOptions, touched: pl.Series, log: tuple[Table, Coded] | None, changes: Changes
 ) -> Items:
     """`touched` are the ids that have events, and `log` is the interactions with their rows' item ids."""
     logs = [log] if log else []
     if not options.items:
         if options.stock_column:
             raise DivrecError("--stock-column names a column of the catalogue; pass that with --items")
-        catalogue = read_catalogue(touched, logs, options.category_separator).updated(changes)
-        return Items(None, catalogue, read_offer(catalogue, None, {}), {})
+        export = read_catalogue(touched, logs, options.category_separator)
+        logged = log[1].values.drop_nulls() if log else touched.clear()
+        settled = changes.settle(export, logged, read_offer(export, None, {}).offered, has_source=False)
+        catalogue = export.updated(settled.descriptions)
+        return Items(None, catalogue, read_offer(catalogue, None, {}), {}, settled)
     layout = Layout.of_items(options, log[0] if log else None)
     table = read_source(options.items, options.items_table, layout, options)
     listed = _listed_items(table, touched)
     if "category" not in table.columns and options.category_column is None:
         adopt_flag_columns(table)
     item_ids = distinct(touched, listed.values)
-    catalogue = read_catalogue(item_ids, [(table, listed), *logs], options.category_separator).updated(
-        changes
-    )
-    offer = read_offer(
-        catalogue, distinct(listed.values, changes["item_id"]), unavailable_items(table, listed)
-    )
-    return Items(table, catalogue, offer, read_attributes(table, listed, catalogue.item_ids))
+    export = read_catalogue(item_ids, [(table, listed), *logs], options.category_separator)
+    listed_ids, unavailable = distinct(listed.values), unavailable_items(table, listed)
+    offered = read_offer(export, listed_ids, unavailable).offered
+    settled = changes.settle(export, listed_ids, offered, has_source=True)
+    catalogue = export.updated(settled.descriptions)
+    offer = read_offer(catalogue, distinct(listed_ids, settled.descriptions["item_id"]), unavailable)
+    return Items(table, catalogue, offer, read_attributes(table, listed, catalogue.item_ids), settled)
 
 
 def _listed_items(table: Table, touched: pl.Series) -> Coded:

@@ -9,6 +9,7 @@ import polars as pl
 
 from divrec.errors import DivrecError
 from divrec.storage.users import Merge
+from divrec_training.data.changes import Changes
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.data.events import export_period, join_events
@@ -21,8 +22,6 @@ from divrec_training.data.sources import read_source
 from divrec_training.data.summary import count
 from divrec_training.data.values import distinct
 
-STORED_ITEMS = pl.Schema({"item_id": pl.String(), "categories": pl.List(pl.String), "title": pl.String()})
-
 
 @dataclass(frozen=True)
 class Stored:
@@ -30,8 +29,7 @@ class Stored:
 
     events: pl.DataFrame = field(default_factory=STORED_EVENTS.to_frame)
     """Columns of STORED_EVENTS, in the order of arrival."""
-    items: pl.DataFrame = field(default_factory=STORED_ITEMS.to_frame)
-    """What is not null overrides the file."""
+    items: Changes = field(default_factory=Changes)
     deletions: Mapping[int, float] = field(default_factory=dict)
     """When each deleted user's key was deleted. The files' rows up to then are dropped."""
     merges: Sequence[Merge] = ()
@@ -55,12 +53,14 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
 
     touched = distinct(files.items.values, live.items.values)
     log = (tables["interactions"], files.items) if tables else None
-    source, catalogue, offer, attributes = read_items(options, touched, log, stored.items)
+    source, catalogue, offer, attributes, settled = read_items(options, touched, log, stored.items)
     if source:
         tables["items"] = source
     category_names, item_categories = catalogue.category_rows()
 
     notes = [note for table in tables.values() for note in table.notes]
+    if settled.overruled:
+        notes.append(f"items whose changes over HTTP give way to this export: {settled.overruled:,}")
     rules, export = event_rules(files, live, options, notes), export_period(files)
     joined = join_events(files, live, user_ids, catalogue.item_ids, rules, export)
     user_rows, events = joined.of_users.user_rows(), joined.of_users.events
@@ -101,6 +101,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         attributes=attributes,
         event_rules=rules,
         export=export,
+        exported=settled.exported,
     )
 
 

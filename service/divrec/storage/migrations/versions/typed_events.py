@@ -1,4 +1,4 @@
-"""Events' types, ratings and orders; the times of deletions; merged users."""
+"""Events' types, ratings and orders; the times of deletions and of items' fields; merged users."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,8 @@ def upgrade() -> None:
         "divrec_events",
         ["user_id", "sequence", "item_id", "time", "event_type", "rating", "quantity", "order_hash"],
     )
+    for field in ("available", "categories", "title"):
+        op.add_column("divrec_items", sa.Column(f"{field}_at", sa.BigInteger))
     op.add_column("divrec_deletions", sa.Column("time", sa.Double))
     op.create_table(
         "divrec_deleted_events", sa.Column("event_key", key, primary_key=True, autoincrement=False)
