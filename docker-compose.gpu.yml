@@ -12,11 +12,13 @@ x-gpu: &gpu
 
 services:
   # Images of their own, so that compose never takes an earlier CPU build for them.
-  trainer:
+  trainer: &trainer
     <<: *gpu
     image: divrec-training-gpu
     pull_policy: build
     build: { target: training-gpu }
+
+  retrainer: *trainer
 
   service:
     <<: *gpu

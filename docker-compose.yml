@@ -1,5 +1,6 @@
 # docker compose up                  the service on :8000, Grafana on :3000, Prometheus on :9090
 # docker compose run --rm trainer train --interactions orders.csv --items products.csv
+# docker compose --profile retrain up      also trains on your data every six hours
 # Settings go in .env; see .env.example.
 name: divrec
 
@@ -22,13 +23,22 @@ services:
       - models:/var/lib/divrec
 
   # Runs any divrec command, among the files of DATA_FOLDER. `up` does not start it.
-  trainer:
+  trainer: &trainer
     <<: *training
     profiles: [tools]
     working_dir: /data
     volumes:
       - models:/var/lib/divrec
       - { type: bind, source: "${DATA_FOLDER:-.}", target: /data, read_only: true }
+
+  retrainer:
+    <<: *trainer
+    profiles: [retrain]
+    command: train --every 6h ${TRAIN_OPTIONS:---interactions orders.csv --items products.csv}
+    # So that the synthetic shop cannot finish later and become the active model.
+    depends_on:
+      demo: { condition: service_completed_successfully }
+    restart: unless-stopped
 
   service:
     build: { context: ., target: serving }

@@ -21,7 +21,7 @@ ALERTS = yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())["gr
 def compose(*overrides, env_file=os.devnull, **variables):
     """The services as compose resolves them, whatever the developer's own .env says."""
     files = [f"--file={name}" for name in ("docker-compose.yml", *overrides)]
-    command = [program("docker-compose"), *files, f"--env-file={env_file}", "--profile=tools"]
+    command = [program("docker-compose"), *files, f"--env-file={env_file}", "--profile=*"]
     done = subprocess.run(
         [*command, "config", "--format=json"],
         cwd=ROOT,

@@ -63,6 +63,17 @@ def test_compose_refers_only_to_what_exists(overrides):
     assert int(services["service"]["stop_grace_period"].removesuffix("s")) > GRACE_SECONDS
 
 
+@pytest.mark.parametrize("overrides", [(), ("docker-compose.gpu.yml",)])
+def test_the_retrain_profile_trains_every_six_hours_where_the_trainer_does(overrides):
+    services = compose(*overrides, TRAIN_OPTIONS="--interactions 'my orders.csv'")
+    retrainer, trainer = services["retrainer"], services["trainer"]
+    options = parsed(retrainer["command"])
+    assert (options["every"], options["interactions"]) == (6 * 3600, "my orders.csv")
+    assert retrainer["profiles"] == ["retrain"]
+    assert all(retrainer[key] == trainer[key] for key in ("build", "environment", "volumes", "working_dir"))
+    assert parsed(compose(*overrides)["retrainer"]["command"])["items"] == "products.csv"
+
+
 def test_the_example_settings_are_all_of_them_at_their_defaults():
     assert compose(env_file=".env.example") == compose()
     used = set(re.findall(r"\$\{(\w+)", read("docker-compose.yml")))
