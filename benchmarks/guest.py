@@ -92,7 +92,7 @@ def guest_figures(worker, users, visitors, options):
         guest_times, stale = guest_times + own_times, stale + own_stale
     p99 = {name: 1000 * np.quantile(values, 0.99) for name, values in times.items()}
     return {
-        "p99_ms": {name: round(value, 2) for name, value in p99.items()},
+        "p99_ms": {name: round(float(value), 2) for name, value in p99.items()},
         "guest_over_rest": round(p99["guest"] / p99["rest"], 2),
         "guest_over_ordinary": round(p99["guest"] / p99["ordinary"], 2),
         "guest_lists": len(guest_times),

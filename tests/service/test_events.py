@@ -153,6 +153,8 @@ def test_a_busy_id_is_bounded_and_read_once(service, client, first):
     client.post("/items", items=[{"item_id": "late7", "title": "Just in"}])
     assert client.get("/explorer/history", user_id="busy").json["count"] == 2
     assert reads(client) - before == service.workers
-    client.choose("busy", lists[0][0])
-    assert lists[0][0] not in client.recommend("busy").ids
+    for item_id in lists[0][:3]:
+        client.choose("busy", item_id)
+        assert item_id not in client.recommend("busy", k=1000).ids
+    service.everywhere(lambda worker: worker.get("/explorer/history", user_id="busy").json["count"] == 5)
     assert client.metric("stale_lists_total") == 0

@@ -15,8 +15,12 @@ def event(user_id, item_id, **fields):
     return {"user_id": user_id, "item_id": item_id, **fields}
 
 
+def rows_of(journal, user_id, after=0, limit=100):
+    return [row for part in journal.user_events(user_id, after, limit) for row in part]
+
+
 def items_of(journal, user_id, after=0):
-    return [row.item_id for row in journal.user_events(user_id, after)]
+    return [row.item_id for row in rows_of(journal, user_id, after)]
 
 
 def test_a_database_of_the_first_schema_keeps_everything(database, settings):
@@ -37,7 +41,7 @@ def test_a_database_of_the_first_schema_keeps_everything(database, settings):
     database.migrate()
 
     journal = Journal(database)
-    assert journal.user_events("u", 0) == [(5, "a", 7.5, None, None, None, None)]
+    assert rows_of(journal, "u") == [(5, "a", 7.5, None, None, None, None)]
     assert ItemJournal(journal._database).items() == [("a", False, ["Tea"], "Green", 6, 6, 6, 6, 6)]
     assert journal.deletions() == {user_key("gone"): 1700000000500000}
     assert journal.deletion_times() == {user_key("gone"): 1700000000.5}
@@ -57,7 +61,7 @@ def test_every_field_comes_back_even_at_its_longest(journal):
 
 def test_events_are_read_on_from_a_sequence_number(journal, monkeypatch):
     journal.add_events([event(user, item, timestamp=-at) for at, item in enumerate("abc") for user in "uv"])
-    first = journal.user_events("u", 0, limit=2)
+    first = rows_of(journal, "u", limit=2)
     assert [row.item_id for row in first] == ["a", "b"]
     assert items_of(journal, "u", first[-1].sequence) == ["c"]
     monkeypatch.setattr(journal_module, "BATCH_EVENTS", 2)

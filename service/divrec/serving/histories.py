@@ -5,54 +5,21 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from operator import attrgetter
 
-import numpy as np
 from cachetools import LRUCache
 
 from divrec.errors import UnavailableError
 from divrec.live.snapshot import Snapshot
 from divrec.live.updater import SILENCE_SECONDS, Updater
-from divrec.model.arrays import Rows
 from divrec.monitoring import metrics
+from divrec.serving.history_entry import LONG_HISTORY, Entry, State
 from divrec.serving.user_events import UserEvents
-from divrec.serving.visitor import LONG_HISTORY, Visitor, visitor_of
+from divrec.serving.visitor import Visitor, visitor_of
 from divrec.storage.journal import user_key
 
 # Up to this many rows of SQLite are read on the event loop: a thread would cost more than the read does.
 QUICK_ROWS = 300
-_ENTRY_BYTES, _ID_BYTES = 1500, 100
-
-
-class _State(NamedTuple):
-    """What a visitor is made from. The stamp only ever moves forward."""
-
-    version: str
-    deleted_at: int
-    stamp: int
-    numbering: int
-    """It changes whenever the rows of added items may have."""
-
-
-class _Entry(NamedTuple):
-    state: _State
-    events: UserEvents
-    other_rows: Rows
-    visitor: Visitor
-
-    def is_current(self, snapshot: Snapshot, wanted: _State) -> bool:
-        return (
-            self.state.version == wanted.version
-            and self.state.deleted_at >= wanted.deleted_at
-            and self.state.stamp >= wanted.stamp
-            and (self.state.numbering == wanted.numbering or not self.events.other_ids)
-            and self.has_stand_ins_of(snapshot)
-        )
-
-    def has_stand_ins_of(self, snapshot: Snapshot) -> bool:
-        profile = self.visitor.profile
-        stand_ins = snapshot.catalogue.inventory.stand_ins.take(profile.likes)
-        return stand_ins.tobytes() == profile.model_likes.tobytes()
 
 
 class Histories:
@@ -60,8 +27,8 @@ class Histories:
 
     def __init__(self, updater: Updater, budget_bytes: int) -> None:
         self._updater, self._users, self._journal = updater, updater.users, updater.journal
-        self._entries: LRUCache[str, _Entry] = LRUCache(budget_bytes, _size)
-        self._updates: dict[str, asyncio.Task[_Entry | None]] = {}
+        self._entries: LRUCache[str, Entry] = LRUCache(budget_bytes, attrgetter("nbytes"))
+        self._updates: dict[str, asyncio.Task[Entry | None]] = {}
         self._readers = ThreadPoolExecutor(4, "history")
         self._new_ids: Sequence[str] = ()
         self._numbering = 0
@@ -83,20 +50,20 @@ class Histories:
                     if entry := await self._shared_update(snapshot, user_id, wanted, kept):
                         return entry.visitor
         metrics.STALE_LISTS.inc()
-        entry = _entry(snapshot, wanted._replace(stamp=stamp), events, kept)
+        entry = Entry.of(snapshot, wanted._replace(stamp=stamp), events, kept)
         return self._keep(entry).visitor
 
-    def _state(self, snapshot: Snapshot, user_id: str) -> _State:
+    def _state(self, snapshot: Snapshot, user_id: str) -> State:
         # Entries hold a number, because the lists themselves would keep every earlier catalogue in memory.
         if snapshot.catalogue.new_ids is not self._new_ids:
             self._new_ids, self._numbering = snapshot.catalogue.new_ids, self._numbering + 1
         key = user_key(user_id)
         stamp = self._users.stamp(key)  # first, because a poll moves it last
-        return _State(snapshot.manifest.version, self._users.deleted.get(key, 0), stamp, self._numbering)
+        return State(snapshot.manifest.version, self._users.deleted.get(key, 0), stamp, self._numbering)
 
     def _quick_update(
-        self, snapshot: Snapshot, wanted: _State, events: UserEvents, stamp: int, kept: _Entry | None
-    ) -> _Entry | None:
+        self, snapshot: Snapshot, wanted: State, events: UserEvents, stamp: int, kept: Entry | None
+    ) -> Entry | None:
         """On the event loop, or None if it might take long."""
         if events.user_id in self._updates or not _is_short(snapshot, events):
             return None
@@ -108,11 +75,11 @@ class Histories:
             if not (is_whole and _is_short(snapshot, events)):
                 return None
             metrics.HISTORY_SECONDS.observe(time.perf_counter() - started)
-        return self._keep(_entry(snapshot, wanted, events, kept))
+        return self._keep(Entry.of(snapshot, wanted, events, kept))
 
     async def _shared_update(
-        self, snapshot: Snapshot, user_id: str, wanted: _State, entry: _Entry | None
-    ) -> _Entry | None:
+        self, snapshot: Snapshot, user_id: str, wanted: State, entry: Entry | None
+    ) -> Entry | None:
         """A user has one update at a time. Requests that it began too early for share the next one."""
         while True:
             if is_own := user_id not in self._updates:
@@ -122,16 +89,20 @@ class Histories:
             if is_own or entry is None or entry.is_current(snapshot, wanted):
                 return entry
 
-    async def _update(self, snapshot: Snapshot, user_id: str, kept: _Entry | None) -> _Entry | None:
+    async def _update(self, snapshot: Snapshot, user_id: str, kept: Entry | None) -> Entry | None:
         """None without the database."""
         state = self._state(snapshot, user_id)
 
-        def updated() -> _Entry:
+        def updated() -> Entry:
             events, stamp = _read_so_far(snapshot, user_id, state, kept)
-            if stamp < state.stamp:
-                with metrics.HISTORY_SECONDS.time():
-                    events = events.read_all(self._journal, snapshot)
-            return _entry(snapshot, state, events, kept)
+            if stamp >= state.stamp:
+                return Entry.of(snapshot, state, events, kept)
+            with metrics.HISTORY_SECONDS.time():
+                if kept and kept.puts_off_rebuild(snapshot, state):
+                    latest = UserEvents(user_id, None, events.through).read_all(self._journal, snapshot)
+                    other = visitor_of(snapshot, None, latest.in_catalogue(snapshot.catalogue))
+                    return kept._replace(visitor=kept.visitor.hiding(other), hidden_through=state.stamp)
+                return Entry.of(snapshot, state, events.read_all(self._journal, snapshot), kept)
 
         try:
             return self._keep(await asyncio.wrap_future(self._readers.submit(updated)))
@@ -140,14 +111,14 @@ class Histories:
         finally:
             del self._updates[user_id]
 
-    def _keep(self, entry: _Entry) -> _Entry:
+    def _keep(self, entry: Entry) -> Entry:
         with suppress(ValueError):  # it is larger than the whole budget
             self._entries[entry.events.user_id] = entry
         return entry
 
 
 def _read_so_far(
-    snapshot: Snapshot, user_id: str, wanted: _State, kept: _Entry | None
+    snapshot: Snapshot, user_id: str, wanted: State, kept: Entry | None
 ) -> tuple[UserEvents, int]:
     """The events to read on from, and the stamp up to which they are complete."""
     if kept and (kept.state.version, kept.state.deleted_at) == (wanted.version, wanted.deleted_at):
@@ -158,23 +129,3 @@ def _read_so_far(
 def _is_short(snapshot: Snapshot, events: UserEvents) -> bool:
     model = snapshot.catalogue.model
     return len(events.trained(model)) + len(events.stored) + len(events.visitors_rows(model)) <= LONG_HISTORY
-
-
-def _entry(snapshot: Snapshot, state: _State, events: UserEvents, kept: _Entry | None) -> _Entry:
-    """The profile is built again only if something that it is made from has changed."""
-    rows = events.other_rows(snapshot.catalogue)
-    if (
-        kept
-        and kept.events is events
-        and np.array_equal(rows, kept.other_rows)
-        and kept.has_stand_ins_of(snapshot)
-    ):
-        return kept._replace(state=state)
-    return _Entry(
-        state, events, rows, visitor_of(snapshot, events.user_row, events.in_catalogue(snapshot.catalogue))
-    )
-
-
-def _size(entry: _Entry) -> int:
-    arrays = entry.visitor.profile, entry.visitor.newer, entry.events.stored
-    return _ENTRY_BYTES + _ID_BYTES * len(entry.other_rows) + sum(each.nbytes for each in arrays)

@@ -11,11 +11,8 @@ from divrec.model.arrays import NO_ROWS, Floats, Rows
 from divrec.model.contents import Model
 from divrec.model.events import NO_EVENTS, Events
 from divrec.ranking.history import MAX_STORED_EVENTS, merged, whole, within_limit
-from divrec.storage.journal import Journal
+from divrec.storage.journal import BATCH_EVENTS, Journal
 from divrec.storage.users import Merge
-
-# Other threads can run between two reads, and no more rows than this are in memory as Python objects.
-ROWS_PER_READ = 2000
 
 
 class UserEvents(NamedTuple):
@@ -41,14 +38,15 @@ class UserEvents(NamedTuple):
     def read_all(self, journal: Journal, snapshot: Snapshot) -> "UserEvents":
         events, is_whole = self, False
         while not is_whole:
-            events, is_whole = events.read_some(journal, snapshot, ROWS_PER_READ)
+            events, is_whole = events.read_some(journal, snapshot, BATCH_EVENTS)
         return events
 
     def read_some(self, journal: Journal, snapshot: Snapshot, limit: int) -> tuple["UserEvents", bool]:
         """With up to `limit` more events, and whether that was all. It is `self` if nothing is new."""
-        rows = journal.user_events(self.user_id, self.through, limit)
-        events = self._extended(snapshot.catalogue.model, rows) if rows else self
-        if len(rows) == limit:
+        events, count = self, 0
+        for rows in journal.user_events(self.user_id, self.through, limit):
+            events, count = events._extended(snapshot.catalogue.model, rows), count + len(rows)
+        if count == limit:
             return events, False
         merges = tuple(journal.merges(snapshot.manifest.events_through, self.user_id))
         return events if merges == events.merges else events._replace(merges=merges), True

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from xxhash import xxh3_128_digest
 
 from divrec.live.snapshot import Snapshot
@@ -10,9 +11,6 @@ from divrec.model.events import NO_EVENTS, Events
 from divrec.ranking.profile import Profile
 from divrec.ranking.question import Query, Question
 from divrec.recommender import Recommender
-
-# Work on a history of more events than this leaves the event loop.
-LONG_HISTORY = 5000
 
 
 class Visitor(NamedTuple):
@@ -33,6 +31,14 @@ class Visitor(NamedTuple):
 
     def looking_at(self, item_row: int) -> "Visitor":
         return self._replace(similar_to=item_row, key=b"%b item %d" % (self.key, item_row))
+
+    def hiding(self, other: "Visitor") -> "Visitor":
+        """Also without the items that are kept out of the other's lists."""
+        own, more = self.profile, other.profile
+        profile = own._replace(
+            hidden=np.append(own.hidden, more.hidden), disliked=np.append(own.disliked, more.disliked)
+        )
+        return self._replace(profile=profile, key=b"hiding %b" % xxh3_128_digest(self.key + other.key))
 
     def question(self, recommender: Recommender, query: Query) -> Question:
         if self.similar_to is None:

@@ -16,6 +16,8 @@ from divrec.storage.users import user_key as user_key
 
 EVENT_FIELDS = ("event_id", "event_type", "rating", "quantity", "order_id", "value")
 BATCH_EVENTS = 100_000
+# Other threads can run between two parts of a read, and only one part is held as Python objects.
+PART_EVENTS = 2000
 _AFTER = bindparam("after", type_=state.c.sequence.type)
 _CHANGES = (events, merges)
 _SEQUENCE = select(state.c.sequence)
@@ -85,17 +87,16 @@ class Journal:
         with self._database.reading() as connection:
             return int(connection.execute(_SEQUENCE).scalar_one())
 
-    def user_events(self, user_id: str, after: int, limit: int = BATCH_EVENTS) -> Sequence[Any]:
-        """The user's first `limit` events past `after`, in the order of arrival, from the index alone.
+    def user_events(self, user_id: str, after: int, limit: int) -> Iterator[Sequence[Any]]:
+        """The user's first `limit` events past `after`, in parts and in the order of arrival.
 
         Rows have sequence, item_id, time, event_type, rating, quantity and order_hash; the last four may be
         None. To read on, pass the last row's sequence. What was read stays true until the user shows in
         `deletions`.
         """
         with self._database.reading() as connection:
-            return connection.execute(
-                _USER_EVENTS, {"user_id": user_id, "after": after, "limit": limit}
-            ).all()
+            rows = connection.execute(_USER_EVENTS, {"user_id": user_id, "after": after, "limit": limit})
+            yield from rows.partitions(PART_EVENTS)
 
     def all_user_events(self, user_id: str) -> list[dict[str, Any]]:
         """For an access request: item_id, timestamp and EVENT_FIELDS of every stored event, oldest first."""
