@@ -1,5 +1,6 @@
 """Fitting everything that comes from one set of rows: embeddings, the kernel, tables and statistics."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -92,7 +93,7 @@ class Fitter:
             events=rows.events,
             event_rules=data.event_rules,
             export=data.export,
-            now=float(rows.events["time"][rows.fitted].max()),
+            now=min(float(rows.events["time"][rows.fitted].max()), time.time()),  # a date may be mistyped
             items=items,
             titles=titles,
             categories=names,

@@ -107,7 +107,9 @@ def _gather(
         for source in range(len(shares)):
             ranked, at, count = sources[source], places[source], taken[source]
             quota, fill = shares[source] * POOL_SIZES[rung], POOL_SIZES[rung] * (source == len(shares) - 1)
-            while at < len(ranked) and (count < quota or matched < fill):
+            while (
+                at < len(ranked) and (count < quota or matched < fill) and matched < inventory.eligible_count
+            ):
                 row, at = ranked[at], at + 1
                 if row < 0:
                     continue
