@@ -61,15 +61,20 @@ def test_the_demo_prints_urls_that_work_and_leaves_a_real_deployment_alone(demo)
 
 def test_the_api_pages_examples_work(demo):
     *requests, export = blocks("docs/api.md", "sh")
-    listing, session, reranked, items = (curl(example, demo) for example in requests)
+    listing, session, reranked = (curl(example, demo) for example in requests)
     shown = [json.loads(block) for block in blocks("docs/api.md", "json")]
 
     assert listing.keys() == shown[0].keys()
     assert (session["source"], len(session["items"]), len(reranked["items"])) == ("session", 10, 2)
-    assert items == {"stored": 2, "unknown": 0}
     (demo.folder / "users.txt").write_text("42\n")
     shell(re.sub(r"[][]", "", export), demo.folder, demo.folder / "divrec-demo")
     assert (demo.folder / "lists.parquet").exists()
+
+
+def test_the_placements_pages_examples_work(demo):
+    for example in blocks("docs/placements.md", "sh"):
+        reply = curl(example, demo)
+        assert (reply["user_id"], reply["source"], len(reply["items"])) == ("42", "personal", 5)
 
 
 def test_the_events_pages_examples_work(demo):

@@ -33,7 +33,6 @@ spec:
                 - --interactions-table=interactions
                 - --items=$(SHOP_URL)
                 - --items-table=items
-                - --with-events
               env:
                 - name: SHOP_URL
                   valueFrom:

@@ -89,7 +89,7 @@ def test_the_chosen_index_fills_a_search_at_once(trained, monkeypatch):
     monkeypatch.setattr(indexing, "EXACT_UP_TO", 0)
     monkeypatch.setattr(indexing, "USUAL_COUNT", 500)
     monkeypatch.setattr(
-        indexing, "kinds", lambda width, _: [indexing.Kind(width, 64, 1), indexing.Kind(width)]
+        indexing, "kinds", lambda width, _: [indexing.IndexKind(width, 64, 1), indexing.IndexKind(width)]
     )
 
     _, chosen = indexing.with_fast_index(trained[0], np.random.default_rng(0))

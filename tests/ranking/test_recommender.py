@@ -13,7 +13,7 @@ from divrec.model.events import purchases
 from divrec.ranking.index import CpuIndex
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
-from divrec_training.indexing import Kind, approximation
+from divrec_training.indexing import IndexKind, approximation
 from tests.shop import likes_of, ranked
 
 
@@ -31,7 +31,7 @@ def recommender(model):
 def quantised(model):
     """Few probes of many lists, so that searches come short and have to widen."""
     items, random = model.matching.items, np.random.default_rng(0)
-    kind = Kind(items.shape[1] // 2, lists=32, probes=4)
+    kind = IndexKind(items.shape[1] // 2, lists=32, probes=4)
     return CpuIndex(approximation(kind, items, model.by_popularity, np.arange(len(items)), random))
 
 

@@ -144,6 +144,34 @@ def test_similar_items_share_a_category_more_often_than_chance(client, first):
     assert (reply.status, reply.json["detail"]) == (404, "unknown item 'nothing'")
 
 
+def test_together_is_a_basket_of_one_and_a_user_changes_each_kind_of_list(client, first):
+    item, seen = "a/b", first.seen["u11"]
+    together = client.get("/together/a%2Fb", k=300)
+    assert together.json == client.post("/recommend", basket=[item, "unknown", item], k=300).json
+    assert (together.json["source"], item in together.ids) == ("session", False)
+    assert together.ids not in (client.similar(item, k=300).ids, client.recommend("nobody", k=300).ids)
+    assert client.get("/together/nothing").status == 404
+    for route in "together", "similar":
+        plain, own = (client.get(f"/{route}/a%2Fb", k=1000, **more) for more in ({}, {"user_id": "u11"}))
+        assert (own.json["user_id"], own.json["source"]) == ("u11", "personal")
+        assert (bool(seen & set(plain.ids)), seen & set(own.ids)) == (True, set())
+
+
+def test_a_body_may_name_a_user_and_add_to_their_history(client, first):
+    mine = client.recommend("u12")
+    assert client.post("/recommend", user_id="u12").json == mine.json
+    extended = client.post("/recommend", user_id="u12", history=mine.ids[:2], k=500).ids
+    assert not {*mine.ids[:2], *first.seen["u12"]} & set(extended)
+    assert client.post("/recommend", k=5).json["detail"] == "body: give a user_id, a history or a basket"
+
+
+def test_buy_again_lists_a_users_purchases_and_says_so(client, first):
+    items = client.recommend("u13", only_seen=True, k=1000, details=True).json["items"]
+    assert {item["item_id"] for item in items} == first.seen["u13"]
+    assert {item["reason"]["basis"] for item in items} == {"again"}
+    assert client.recommend("nobody", only_seen=True).ids == []
+
+
 def test_rerank_varies_the_callers_list_on_any_scale(client, first):
     names = [name for name, _ in first.category_counts(first.items).most_common(5)]
     ids = list(dict.fromkeys(item for name in names for item in first.members(name)[:12]))

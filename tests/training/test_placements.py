@@ -10,6 +10,7 @@ from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.catalogue.terms import terms_of
 from divrec.model.arrays import NO_ROWS, Ragged
 from divrec.model.events import purchases
+from divrec.model.vocabulary import Vocabulary
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
 from divrec.serving.reasons import details
@@ -18,6 +19,7 @@ from divrec_training.evaluation.validation import refit_fault
 from divrec_training.graph import Holdout
 from divrec_training.orders import Orders, orders_of
 from divrec_training.scoring import neighbours
+from divrec_training.scoring.terms import with_arrivals
 from tests.data.helpers import load
 from tests.shop import likes_of, ranked, train_quickly
 
@@ -178,6 +180,15 @@ def test_an_item_without_events_reaches_the_buyers_of_its_kind(grocer, item):
     buyers = reached[0] + reached[3]
     assert buyers > 0.5 * USERS / 3
     assert buyers > 2 * (reached[1] + reached[4])
+
+
+def test_an_arrival_in_the_export_is_not_diluted_by_dead_stock(grocer):
+    model = replace(grocer[0], unsold_share=1e-4)
+    ids = [model.items[row] for row in range(len(model.items))]
+    earlier = replace(model, items=Vocabulary.of([item.replace("late-tea", "gone") for item in ids]))
+    retrained = with_arrivals(model, with_arrivals(model, earlier))
+    listed = [Shop(each).listed(Shop(each).user(0), k=60) for each in (model, retrained)]
+    assert [[item for item in items if item.startswith("late")] for items in listed] == [[], ["late-tea"]]
 
 
 def test_a_large_import_floods_nothing_and_can_still_be_listed(grocer):

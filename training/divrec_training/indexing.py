@@ -31,7 +31,7 @@ def exact_index(items: Floats) -> NDArray[np.uint8]:
     return _serialised(index)
 
 
-class Kind(NamedTuple):
+class IndexKind(NamedTuple):
     """4-bit product quantisation, scanned whole or in the `probes` most promising of `lists` clusters."""
 
     parts: int
@@ -42,14 +42,14 @@ class Kind(NamedTuple):
         return f"IVF{self.lists} (nprobe {self.probes}), " * bool(self.lists) + f"PQ{self.parts}x4 FastScan"
 
 
-def kinds(width: int, item_count: int) -> list[Kind]:
+def kinds(width: int, item_count: int) -> list[IndexKind]:
     """Fastest first."""
     sizes = [width // 2, width] if width % 2 == 0 else [width]
     if item_count < LISTS_FROM:
-        return [Kind(parts) for parts in sizes]
+        return [IndexKind(parts) for parts in sizes]
     lists = min(2 ** round(np.log2(item_count / LIST_SIZE)), MAX_LISTS)
-    probed = [Kind(width, lists, lists // share) for share in (64, 32, 16, 8, 4, 2)]
-    return probed + [Kind(parts) for parts in sizes]
+    probed = [IndexKind(width, lists, lists // share) for share in (64, 32, 16, 8, 4, 2)]
+    return probed + [IndexKind(parts) for parts in sizes]
 
 
 def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, dict[str, Any]]:
@@ -76,7 +76,7 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
     return model, {"kind": "Flat", "recall_loss": 0.0}
 
 
-def _with_probes(serialised: NDArray[np.uint8], kind: Kind) -> NDArray[np.uint8]:
+def _with_probes(serialised: NDArray[np.uint8], kind: IndexKind) -> NDArray[np.uint8]:
     index = faiss.deserialize_index(serialised)
     if kind.lists:
         faiss.extract_index_ivf(index).nprobe = kind.probes
@@ -84,7 +84,11 @@ def _with_probes(serialised: NDArray[np.uint8], kind: Kind) -> NDArray[np.uint8]
 
 
 def approximation(
-    kind: Kind, items: Floats, by_popularity: Rows, retrieved: NDArray[np.int64], random: np.random.Generator
+    kind: IndexKind,
+    items: Floats,
+    by_popularity: Rows,
+    retrieved: NDArray[np.int64],
+    random: np.random.Generator,
 ) -> NDArray[np.uint8]:
     """Codes are fitted to items that searches have `retrieved`, not to the long tail.
 

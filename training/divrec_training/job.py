@@ -1,9 +1,11 @@
 """One training run as its user sees it: the data, the progress, the figures and the published version."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
+from divrec.errors import DivrecError
 from divrec.model.artifact import Provenance
 from divrec.settings import Settings
 from divrec.storage.registry import Registry
@@ -14,6 +16,7 @@ from divrec_training.distributed import choose_device, process_group, process_ra
 from divrec_training.evaluation.table import print_table
 from divrec_training.pipeline import train
 from divrec_training.progress import Progress
+from divrec_training.scoring.terms import with_arrivals
 
 
 def train_and_publish(
@@ -34,6 +37,8 @@ def train_and_publish(
         with Registry(settings) as registry:
             print_summary(dataset.summary)
             model, provenance = train(dataset, config, seed, device, Progress())
+            with suppress(DivrecError):  # there may be no earlier model, or only a damaged one
+                model = with_arrivals(model, registry.load()[0])
             published = registry.publish(model, stamp(provenance), force)
     print_table(provenance.metrics, short=True)
     version = published.manifest.version

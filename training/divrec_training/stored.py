@@ -21,7 +21,7 @@ from divrec_training.data.load import Stored
 from divrec_training.data.log import STORED_EVENTS
 
 
-class Snapshot(NamedTuple):
+class Reading(NamedTuple):
     stored: Stored
     through: int
     """The sequence number up to which the database was read."""
@@ -32,11 +32,11 @@ class Snapshot(NamedTuple):
         return provenance.model_copy(update=marks)
 
 
-def read_stored(settings: Settings, with_events: bool) -> Snapshot:
+def read_stored(settings: Settings, with_events: bool) -> Reading:
     """Deleted and merged users and catalogue changes always; events if asked. No database is created."""
     with closing(Database(settings)) as database:
         if not database.exists():
-            return Snapshot(Stored(), 0)
+            return Reading(Stored(), 0)
         database.migrate()
         journal = Journal(database)
         through = journal.sequence()
@@ -49,7 +49,7 @@ def read_stored(settings: Settings, with_events: bool) -> Snapshot:
         )
         if with_events:
             stored = replace(stored, events=_events(journal, through))
-    return Snapshot(stored, through)
+    return Reading(stored, through)
 
 
 def _events(journal: Journal, through: int) -> pl.DataFrame:

@@ -29,7 +29,7 @@ API_ROUTERS = (events.router, items.router, users.router)
 
 
 def create_app(settings: Settings, registry: Registry) -> FastAPI:
-    """Returns once the model is verified and its kernels are warm."""
+    """Returns once the model is verified and its compiled loops are warm."""
     service, keys = Service(settings, registry), Keys(settings)
 
     @asynccontextmanager

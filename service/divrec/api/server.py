@@ -33,7 +33,7 @@ EXIT_SECONDS = 1
 KEEP_ALIVE_SECONDS = 75
 # A worker that ignores the supervisor for this long is replaced. One that dies as it is asked waits as long.
 SILENT_WORKER_SECONDS = 15
-# Kernels release the interpreter lock, and a busy background thread keeps it this long each time.
+# Compiled loops release the interpreter lock, and a busy background thread keeps it this long each time.
 SWITCH_SECONDS = 0.0005
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def _worker(settings: Settings) -> "FastAPI":
 
 def _rehearse(settings: Settings) -> None:
     """Start a worker's state once in a passing process, so that a mistake gives one line and an exit.
-    It also compiles the kernels and downloads the model once for all."""
+    It also compiles the loops and downloads the model once for all."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         process.submit(_check, settings).result()
 

@@ -142,6 +142,7 @@ class Catalogue:
         self._announced = _extended(self._announced, self.size, False)
         self._available[rows] = stock
         self._announced[rows] = [c.describes if c.announced is None else c.announced for c in by_row.values()]
+        self._announced[self.model.arrivals] = True
         described = {*self._retitle(by_row), *self._recategorise(by_row), *range(first_added, self.size)}
         # An item with events keeps its terms until the next training: its behaviour says more.
         if new := sorted(row for row in described if row >= first_added or self._stand_ins[row] != row):

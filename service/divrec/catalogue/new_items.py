@@ -15,7 +15,7 @@ from divrec.model.vocabulary import hash_id
 ALIKE, NEARLY, CHOICES = 24, 0.8, 3
 # A new item has at most this share of its stand-in's chance.
 BEST_RATIO = 0.9
-# The share of all choices that the items which the shop has announced over HTTP get between them.
+# The share of all choices that arrivals get between them: items added over HTTP, or to a later export.
 ANNOUNCED_SHARE = 0.05
 
 
@@ -46,7 +46,7 @@ def discounts_of(
     """The log of each item's chance over its stand-in's, or nothing if no item is new.
 
     `shares` are the model's items' shares of all choices. However many new items there are, together they
-    get only a set share: `unsold` for those of the items source, so that dead stock does not dilute the rest.
+    get only a set share: `unsold` for dead stock, so that it does not dilute the arrivals.
     """
     is_new = stand_ins != np.arange(len(stand_ins))
     discounts = np.zeros(len(stand_ins) if is_new.any() else 0, np.float32)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import Flags, Floats, Offsets, Ragged, Rows
+from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.events import EventRules, Events, Export
 from divrec.model.exported import ExportedItems
 from divrec.model.vocabulary import Texts, Vocabulary
@@ -155,6 +155,8 @@ class Model:
     fees: Flags
     stand_ins: Rows
     """The item whose behaviour describes each one: itself or, if it has no events, one that is like it."""
+    arrivals: Rows = field(default_factory=NO_ROWS.copy)
+    """The items without events that came after the shop's first model, and so are not dead stock."""
     unsold_share: float
     """The share of all choices that the items without events are expected to get between them."""
 

@@ -33,7 +33,7 @@ ENTRY = np.dtype(
 )
 
 
-class Histories(NamedTuple):
+class Folded(NamedTuple):
     """One ENTRY for each item that a user has met, in the order of their last events."""
 
     starts: Offsets
@@ -45,7 +45,7 @@ class Histories(NamedTuple):
 
 
 @compiled
-def fold(starts: Offsets, events: Events) -> Histories:
+def fold(starts: Offsets, events: Events) -> Folded:
     """A dislike, or a return of all that was bought, takes back the item's events up to its own time."""
     entries, places = np.empty(len(events), ENTRY), np.empty(len(events), np.int64)
     ends, weights = np.zeros(len(starts), np.int64), np.zeros(len(events), np.float32)
@@ -84,7 +84,7 @@ def fold(starts: Offsets, events: Events) -> Histories:
             entries[size], places[size] = folded[slots[at]], first + at
             size += lasts[slots[at]] == at
         ends[user + 1] = size
-    return Histories(ends, entries[: ends[-1]], places[: ends[-1]], weights)
+    return Folded(ends, entries[: ends[-1]], places[: ends[-1]], weights)
 
 
 _LOOKED_AT_DISLIKED = int(Kind.DISLIKE), int(Kind.INTEREST)

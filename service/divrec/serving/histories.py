@@ -22,7 +22,7 @@ from divrec.storage.journal import user_key
 QUICK_ROWS = 300
 
 
-class Histories:
+class HistoryCache:
     """Keeps the visitors that took a read of the database, or long to build. For the event loop's thread."""
 
     def __init__(self, updater: Updater, budget_bytes: int) -> None:

@@ -2,7 +2,7 @@
 
 from divrec.live.updater import Updater
 from divrec.live.writes import Writes
-from divrec.serving.histories import Histories
+from divrec.serving.histories import HistoryCache
 from divrec.serving.pages import warm
 from divrec.settings import Settings
 from divrec.storage.cache import RedisCache, open_cache
@@ -10,13 +10,13 @@ from divrec.storage.registry import Registry
 
 
 class Service:
-    """Once it is built, the model is verified and its kernels are warm."""
+    """Once it is built, the model is verified and its compiled loops are warm."""
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self._registry = registry
         self.cache = open_cache(settings)
         self.updater = Updater(registry, settings.device, warm)
-        self.histories = Histories(self.updater, settings.history_megabytes << 20)
+        self.histories = HistoryCache(self.updater, settings.history_megabytes << 20)
         self.writes = Writes(self.updater)
 
     def start(self) -> None:

@@ -52,7 +52,7 @@ def train(
     from divrec_training.stored import read_stored
 
     settings, config = Settings(), load_config(preset, config_path)
-    snapshot = read_stored(settings, with_events)
-    dataset = load_dataset(data, snapshot.stored)
-    if not train_and_publish(dataset, config, seed, settings, force, snapshot.stamp):
+    reading = read_stored(settings, with_events)
+    dataset = load_dataset(data, reading.stored)
+    if not train_and_publish(dataset, config, seed, settings, force, reading.stamp):
         sys.exit(WITHHELD)

@@ -23,14 +23,14 @@ PAIRS = {"item": pl.String, "value": pl.String}
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class Descriptions:
     """`titles` and `categories` are (item, value) pairs."""
 
     item_ids: pl.Series
     titles: pl.DataFrame
     categories: pl.DataFrame
 
-    def updated(self, changes: pl.DataFrame) -> "Catalogue":
+    def updated(self, changes: pl.DataFrame) -> "Descriptions":
         """Apply item_id, categories and title, where null leaves a field as it was."""
         changes = changes.cast({"item_id": pl.String, "title": pl.String, "categories": pl.List(pl.String)})
 
@@ -40,7 +40,7 @@ class Catalogue:
             return pl.concat([kept, _exploded(new) if column == "categories" else new])
 
         item_ids = pl.concat([self.item_ids, changes["item_id"]]).unique().sort()
-        return Catalogue(item_ids, override(self.titles, "title"), override(self.categories, "categories"))
+        return Descriptions(item_ids, override(self.titles, "title"), override(self.categories, "categories"))
 
     def title_list(self) -> list[str]:
         titles = dict(self.titles.iter_rows())
@@ -55,7 +55,7 @@ class Catalogue:
 
 def read_catalogue(
     item_ids: pl.Series, tables: list[tuple[Table, Coded]], separator: str | None
-) -> Catalogue:
+) -> Descriptions:
     """Each field comes from the first table that has it. A table comes with its rows' item ids."""
     found: dict[str, pl.DataFrame] = {}
     for table, items in tables:
@@ -67,7 +67,7 @@ def read_catalogue(
             elif role in table.columns:
                 found[role] = _categories(table, items, separator)
     nothing = pl.DataFrame(schema=PAIRS)
-    return Catalogue(item_ids, found.get("title", nothing), found.get("category", nothing))
+    return Descriptions(item_ids, found.get("title", nothing), found.get("category", nothing))
 
 
 def _pairs(items: Coded, cells: pl.Series) -> pl.DataFrame:

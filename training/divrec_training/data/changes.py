@@ -10,7 +10,7 @@ from divrec.catalogue.precedence import DESCRIPTION, standing
 from divrec.model.arrays import Flags
 from divrec.model.exported import NOT_EXPORTED, Exported, ExportedItems
 from divrec.storage.item_journal import ITEM_FIELDS, StoredItem
-from divrec_training.data.catalogue import Catalogue
+from divrec_training.data.catalogue import Descriptions
 
 _DESCRIPTIONS = pl.Schema({"item_id": pl.String(), "categories": pl.List(pl.String), "title": pl.String()})
 
@@ -31,7 +31,7 @@ class Changes:
     through: int = 0
     """The sequence number at which this export counts as made."""
 
-    def settle(self, export: Catalogue, listed: pl.Series, offered: Flags, has_source: bool) -> Settled:
+    def settle(self, export: Descriptions, listed: pl.Series, offered: Flags, has_source: bool) -> Settled:
         """`listed` are the ids of the items source or, without one, of the interactions."""
         entries = _entries(export, listed, offered, [item.item_id for item in self.items])
         descriptions, overruled = [], 0
@@ -65,7 +65,9 @@ def _changed_fields(
     return fields if now.available == was_available else [*fields, "available"]
 
 
-def _entries(export: Catalogue, listed: pl.Series, offered: Flags, changed: list[str]) -> dict[str, Exported]:
+def _entries(
+    export: Descriptions, listed: pl.Series, offered: Flags, changed: list[str]
+) -> dict[str, Exported]:
     """Of the unlisted and the changed items."""
     is_listed = export.item_ids.is_in(listed.implode())
     wanted = ~is_listed | export.item_ids.is_in(pl.Series(changed, dtype=pl.String).implode())

@@ -19,14 +19,14 @@ TOLERANCE = 26 * 3600.0
 UNLIMITED = 1e12
 
 
-class UserEvents(NamedTuple):
+class EventsByUser(NamedTuple):
     """User u's are `events[starts[u]:starts[u + 1]]`."""
 
     starts: Offsets
     events: Events
 
     @classmethod
-    def of(cls, user_rows: Rows, events: Events, users: int) -> "UserEvents":
+    def of(cls, user_rows: Rows, events: Events, users: int) -> "EventsByUser":
         starts, order = history_order(user_rows, events["time"].copy(), users)[:2]
         return cls(starts, events.take(order))
 
@@ -35,7 +35,7 @@ class UserEvents(NamedTuple):
 
 
 class Joined(NamedTuple):
-    of_users: UserEvents
+    of_users: EventsByUser
     of_guests: Events
     matched: int
     """Stored events that the files also hold."""
@@ -61,24 +61,26 @@ def join_events(
     rows, guests = _file_events(files, user_ids, item_ids, rules)
     if not len(stored):
         return Joined(rows, guests, 0, 0)
-    live = UserEvents.of(stored.users.rows_in(user_ids), stored.events(rules, item_ids), users)
+    live = EventsByUser.of(stored.users.rows_in(user_ids), stored.events(rules, item_ids), users)
     recent = within_limit(*live)
-    live = UserEvents(starts_of(np.bincount(live.user_rows()[recent], minlength=users)), live.events[recent])
+    live = EventsByUser(
+        starts_of(np.bincount(live.user_rows()[recent], minlength=users)), live.events[recent]
+    )
     places = counterparts(*rows, *live, export)
     new = places < 0
     rows.events["only_in_file"][places[~new]] = False
     user_rows = np.concatenate([rows.user_rows(), live.user_rows()[new]])
-    both = UserEvents.of(user_rows, np.concatenate([rows.events, live.events[new]]), users)
+    both = EventsByUser.of(user_rows, np.concatenate([rows.events, live.events[new]]), users)
     return Joined(both, guests, int(np.count_nonzero(~new)), int(np.count_nonzero(~recent)))
 
 
 def _file_events(
     files: Log, user_ids: pl.Series, item_ids: pl.Series, rules: EventRules
-) -> tuple[UserEvents, Events]:
+) -> tuple[EventsByUser, Events]:
     user_rows, events = files.users.rows_in(user_ids), files.events(rules, item_ids)
     events["only_in_file"] = True
     guests = events.compress(user_rows < 0)
     if len(guests):
         user_rows, events = user_rows[user_rows >= 0], events.compress(user_rows >= 0)
     by_order = np.lexsort((guests["time"], guests["order"]))
-    return UserEvents.of(user_rows, events, len(user_ids)), guests.take(by_order)
+    return EventsByUser.of(user_rows, events, len(user_ids)), guests.take(by_order)

@@ -6,7 +6,7 @@ import polars as pl
 
 from divrec.errors import DivrecError
 from divrec_training.data.attributes import read_attributes
-from divrec_training.data.catalogue import Catalogue, adopt_flag_columns, read_catalogue
+from divrec_training.data.catalogue import Descriptions, adopt_flag_columns, read_catalogue
 from divrec_training.data.changes import Changes, Settled
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.offer import Offer, read_offer
@@ -18,7 +18,7 @@ from divrec_training.data.values import Coded, distinct, ids
 
 class Items(NamedTuple):
     source: Table | None
-    catalogue: Catalogue
+    catalogue: Descriptions
     offer: Offer
     attributes: dict[str, list[str | None]]
     settled: Settled

@@ -9,13 +9,13 @@ from divrec.errors import DivrecError
 from divrec.model.arrays import Flags, Rows
 from divrec.model.events import Events, Kind
 from divrec.ranking.history import fold
-from divrec_training.data.events import UserEvents
+from divrec_training.data.events import EventsByUser
 
 # Folding this many users at a time keeps their histories, which are not needed here, small.
 BLOCK = 4096
 
 
-def liked_events(rows: UserEvents) -> Flags:
+def liked_events(rows: EventsByUser) -> Flags:
     starts, events = rows
     liked = np.zeros(len(events), np.bool_)
     for first, end in pairwise([*range(0, len(starts) - 1, BLOCK), len(starts) - 1]):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from divrec.model.arrays import Flags
-from divrec_training.data.catalogue import Catalogue
+from divrec_training.data.catalogue import Descriptions
 
 _SERVICE = (
     "(postage|shipping|carriage|delivery|freight|handling|packing|p p|s h|discount|coupon|manual|samples"
@@ -30,7 +30,7 @@ class Offer(NamedTuple):
     summary: dict[str, Any]
 
 
-def read_offer(catalogue: Catalogue, listed: pl.Series | None, unavailable: dict[str, pl.Series]) -> Offer:
+def read_offer(catalogue: Descriptions, listed: pl.Series | None, unavailable: dict[str, pl.Series]) -> Offer:
     """`listed` are the ids of the shop's products, or None when there is no items source."""
     item_ids, titles = catalogue.item_ids, pl.Series(catalogue.title_list(), dtype=pl.String)
     names = titles.zip_with(titles != "", item_ids)

@@ -66,8 +66,8 @@ def synthetic_shop(
     eclectic = random.random(users) < 0.4
     reach = np.where(eclectic, categories / 4, max(0.7, categories / 300))
     category = np.floor(random.normal(home[user_rows], reach[user_rows])) % categories
-    taste = random.normal(random.random(users)[user_rows], np.where(random.random(rows) < 0.85, 0.07, 1)) % 1
-    item_rows = np.searchsorted(ends, category + taste).clip(max=items - 1).astype(np.int32)
+    style = random.normal(random.random(users)[user_rows], np.where(random.random(rows) < 0.85, 0.07, 1)) % 1
+    item_rows = np.searchsorted(ends, category + style).clip(max=items - 1).astype(np.int32)
     moments = np.sort(user_rows.astype(np.int64) * YEAR + random.integers(YEAR, size=rows))
     events = purchases(item_rows, FIRST_DAY + moments % YEAR)
     interactions = Interactions(user_rows, events, np.ones(rows, np.bool_), timed=True)

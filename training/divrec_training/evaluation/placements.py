@@ -25,7 +25,7 @@ BASELINES = {
     "together": ("co-occurrence", "together", "together_mean"),
     "basket": ("co-occurrence", "together", "together_mean"),
     "basket, with a user": ("own frequency", "own", "own_season"),
-    "new": ("title likeness", "title", "terms"),
+    "new": ("similar titles", "title", "terms"),
 }
 
 

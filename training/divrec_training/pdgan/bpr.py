@@ -41,17 +41,17 @@ def bpr_epoch(
         liked = likes.values[likes.starts[user] : likes.starts[user + 1]]
         for item in liked:
             liked_by[item] = user
-        taste = model.users[user]
+        vector = model.users[user]
         for item in liked:
             other = int(random.random() * len(liked_by))
             if liked_by[other] == user:
                 continue
             margin = np.float32(0)
-            for column in range(len(taste)):
-                margin += taste[column] * (model.items[item, column] - model.items[other, column])
+            for column in range(len(vector)):
+                margin += vector[column] * (model.items[item, column] - model.items[other, column])
             push = step / (np.float32(1) + np.float32(math.exp(margin)))
-            for column in range(len(taste)):
-                own, better, worse = taste[column], model.items[item, column], model.items[other, column]
-                taste[column] = keep * own + push * (better - worse)
+            for column in range(len(vector)):
+                own, better, worse = vector[column], model.items[item, column], model.items[other, column]
+                vector[column] = keep * own + push * (better - worse)
                 model.items[item, column] = keep * better + push * own
                 model.items[other, column] = keep * worse - push * own

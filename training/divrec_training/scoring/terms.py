@@ -7,7 +7,7 @@ import numpy as np
 from divrec.catalogue.new_items import choose_stand_ins
 from divrec.catalogue.terms import norms_of, terms_of
 from divrec.model.arrays import Floats, Ragged, Rows
-from divrec.model.contents import Terms
+from divrec.model.contents import Model, Terms
 from divrec.model.vocabulary import Vocabulary
 from divrec_training.data.dataset import Dataset
 
@@ -47,3 +47,9 @@ def stand_ins_of(terms: Terms, popularity: Floats, item_ids: list[str], known: R
         terms, popularity, new_ids, terms.of_items.take(new), terms.norms[new], [known] * len(new)
     )
     return stand_ins
+
+
+def with_arrivals(model: Model, previous: Model) -> Model:
+    new = np.flatnonzero(model.stand_ins != np.arange(len(model.items))).astype(np.int32)
+    before = previous.items.rows([model.items[row] for row in new.tolist()])
+    return replace(model, arrivals=new[(before < 0) | np.isin(before, previous.arrivals)])
