@@ -1,6 +1,6 @@
 """What catalogue changes cost: the cache's hit rate under a stock feed, and one title edit after a full sync.
 
-    python benchmarks/catalogue.py [--seconds 15]
+    python benchmarks/catalogue.py [--seconds 12]
 
 It copies the active model (DIVREC_HOME and so on) into temporary SQLite deployments, each with one worker on
 one core and an empty memory cache. wrk asks for the lists of 2,500 users in turn, while five rows a second
@@ -76,7 +76,12 @@ def hit_rate(model, paths, rows, seconds):
         worker.connection.close()  # it may have been idle for too long
         found = re.findall(r'cache_lookups_total\{result="(\w+)"\} (\S+)', worker.call("/metrics").decode())
     lookups = {result: float(number) for result, number in found}
-    return {"hit_rate": round(lookups["hit"] / sum(lookups.values()), 3), "per_second": round(load.result())}
+    # The rate also rises with the machine's speed, which the count of misses hardly does.
+    return {
+        "hit_rate": round(lookups["hit"] / sum(lookups.values()), 3),
+        "misses": round(lookups["miss"]),
+        "per_second": round(load.result()),
+    }
 
 
 def title_edits(model, pick):
@@ -99,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--seconds", type=int, default=15, help="for each run of wrk")
+    parser.add_argument("--seconds", type=int, default=12, help="for each run of wrk")
     parser.add_argument("-k", type=int, default=20)
     options, pick = parser.parse_args(), random.Random(0)
     with Registry(Settings()) as registry:
