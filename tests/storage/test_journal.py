@@ -69,6 +69,13 @@ def test_events_are_read_on_from_a_sequence_number(journal, monkeypatch):
     assert [[row[0] + row[1] for row in batch] for batch in batches] == [["ua", "va"], ["ub"]]
 
 
+def test_the_latest_users_say_where_they_were_cut_off(journal):
+    journal.add_events([event(user_id, "a") for user_id in "uvvv"])
+    last = journal.sequence()
+    assert journal.latest_users(0, 9) == ({"u": last - 3, "v": last}, 0)
+    assert journal.latest_users(0, 2) == ({"v": last}, last - 1)
+
+
 def test_a_retry_does_not_bring_a_deleted_user_back_and_later_events_count(journal):
     batch = [event("u", "a", event_id="e1"), event("u", "b", timestamp=time.time())]
     journal.add_events(batch)
@@ -114,7 +121,7 @@ def test_a_merge_shows_as_new_events_of_one_user_and_the_end_of_the_other(journa
 
     seen = journal.sequence()
     journal.merge_user("only in the files", "w")
-    assert [user_id for user_id, _ in journal.latest_events(seen, 9)] == journal.active_users(seen) == ["w"]
+    assert list(journal.latest_users(seen, 9)[0]) == journal.active_users(seen) == ["w"]
     assert [merge.visitor_key for merge in journal.merges(user_id="w")] == [user_key("only in the files")]
     with pytest.raises(DivrecError, match="into itself"):
         journal.merge_user("u", "u")

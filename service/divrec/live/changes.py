@@ -8,7 +8,7 @@ from divrec.storage.journal import Journal, user_key
 
 _SLOTS = 1 << 21
 # Further behind than this, a worker assumes that every user has changed rather than read on.
-CATCH_UP_EVENTS = 100_000
+CATCH_UP_EVENTS = 500_000
 
 
 class UserChanges:
@@ -32,12 +32,11 @@ class UserChanges:
         with self._lock:
             if (sequence := self._journal.sequence()) == self._seen:
                 return
-            events = self._journal.latest_events(self._seen, CATCH_UP_EVENTS)
+            users, floor = self._journal.latest_users(self._seen, CATCH_UP_EVENTS)
             deletions = self._journal.deletions(self._seen)
             self.deleted.update(deletions)
-            if len(events) == CATCH_UP_EVENTS:
-                self._floor = events[-1][1]
-            changed = {user_key(user_id): at for user_id, at in reversed(events)}
+            self._floor = max(self._floor, floor)
+            changed = {user_key(user_id): at for user_id, at in users.items()}
             for key, at in (*changed.items(), *deletions.items()):
                 self._stamps[key % _SLOTS] = max(at, self._stamps[key % _SLOTS])
             self._seen = sequence

@@ -24,6 +24,11 @@ _SEQUENCE = select(state.c.sequence)
 _COUNT = select(func.count()).where(events.c.sequence > _AFTER)
 _MERGES = merges.select().where(merges.c.sequence > _AFTER).order_by(merges.c.sequence)
 _MERGES_INTO = _MERGES.where(merges.c.user_id == bindparam("user_id"))
+_CHANGED = union_all(*(select(*t.c["user_id", "sequence"]).where(t.c.sequence > _AFTER) for t in _CHANGES))
+_LATEST = _CHANGED.order_by(_CHANGED.selected_columns.sequence.desc()).limit(bindparam("limit")).subquery()
+_LATEST_USERS = select(
+    _LATEST.c.user_id, func.max(_LATEST.c.sequence), func.min(_LATEST.c.sequence), func.count()
+).group_by(_LATEST.c.user_id)
 _USER_EVENTS = (
     select(events.c.sequence, *HISTORY_COLUMNS)
     .where(events.c.user_id == bindparam("user_id"), events.c.sequence > _AFTER)
@@ -117,14 +122,14 @@ class Journal:
         with self._database.reading() as connection:
             return [Merge(*row) for row in connection.execute(query, {"after": after, "user_id": user_id})]
 
-    def latest_events(self, after: int, limit: int) -> Sequence[tuple[str, int]]:
-        """User id and sequence number, newest first. A merge counts as an event of the customer."""
-        query = union_all(
-            *(select(*t.c["user_id", "sequence"]).where(t.c.sequence > after) for t in _CHANGES)
-        )
+    def latest_users(self, after: int, limit: int) -> tuple[dict[str, int], int]:
+        """Each user's last sequence number among the latest `limit` events; and, if older ones past `after`
+        may be left out, a number that none of them exceeds, or else 0. A merge is an event of the customer.
+        """
         with self._database.reading() as connection:
-            newest_first = query.order_by(query.selected_columns.sequence.desc())
-            return connection.execute(newest_first.limit(limit)).all()
+            rows = connection.execute(_LATEST_USERS, {"after": after, "limit": limit}).all()
+        is_cut = sum(count for *_, count in rows) == limit
+        return {user_id: last for user_id, last, *_ in rows}, min(row[2] for row in rows) if is_cut else 0
 
     def active_users(self, after: int) -> Sequence[str]:
         """Those with an event, or a visitor merged into them."""
