@@ -6,20 +6,17 @@ SHARED holds data/SET and tools/placements.py. `cost` uses the journey model tha
 work folder. Needs Linux and a quiet machine.
 """
 
-import argparse
 import json
 import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from urllib.parse import quote
 
 import polars as pl
 from harness import serving
-from speed import show, timed
+from speed import main, show, timed
 
 
 def train(home, interactions, folder):
@@ -86,20 +83,5 @@ def memory(shared, work):
         show(memory=name, rows=len(table), seconds=seconds, gib=gib)
 
 
-PARTS = {part.__name__: part for part in (accuracy, cost, memory)}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("shared", type=Path)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--work", type=Path, help="keep models and data here between runs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        (work := options.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        for name in options.only:
-            PARTS[name](options.shared, work)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, accuracy, cost, memory)

@@ -201,20 +201,18 @@ def reading(shared, work):
     subprocess.run([sys.executable, HERE / "reading.py"], check=True)
 
 
-PARTS = {part.__name__: part for part in (training, race, routes, live, commands, million, scale, reading)}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(description, *functions):
+    parts = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--work", type=Path, help="keep models and data here between runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (work := options.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name in options.only:
-            PARTS[name](options.shared, work)
+            parts[name](options.shared, work)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, training, race, routes, live, commands, million, scale, reading)

@@ -17,6 +17,8 @@ from divrec.serving.visitor import Visitor, visitor_of
 
 # Work on more items than this, one by one in Python, leaves the event loop.
 MANY_ITEMS = 300
+# Compiled code folds this many events in the time that Python takes for one item.
+EVENTS_PER_ITEM = 10
 
 CacheResult = Literal["hit", "miss", "off"]
 Result = TypeVar("Result")
@@ -49,7 +51,9 @@ async def for_session(
         )
         return visitor.with_basket(catalogue.rows(list(dict.fromkeys(basket)))) if basket else visitor
 
-    visitor = await _run(extended, len(history) + len(basket))
+    # A history is added to the user's own events, which are then all folded again.
+    folded = len(user.profile.events) // EVENTS_PER_ITEM if history else 0
+    visitor = await _run(extended, len(history) + len(basket) + folded)
     return await _ranked_list(service, snapshot, visitor, request, request.user_id)
 
 
