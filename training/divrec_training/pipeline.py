@@ -42,7 +42,7 @@ REPORTING_SHARE = 0.3
 SHORT_BUDGET, SHORT_CASES = 1 / 6, 2000
 # With fewer cases than this, the ones that were kept for the report are worth learning from afterwards.
 FEW_CASES = 4000
-MIN_UNSOLD_SHARE = 0.005
+MIN_UNSOLD_SHARE, UNTIMED_UNSOLD_SHARE = 0.005, 0.001
 
 
 class Trial(NamedTuple):
@@ -192,7 +192,10 @@ def _unsold_share(model: Model, parts: Split) -> float:
     """Unless some were chosen, nothing was launched in the held-out period, and it says nothing."""
     wanted = parts.holdout.wanted.values
     chosen = np.count_nonzero(model.stand_ins[wanted] != wanted)
-    return max(chosen / len(wanted), MIN_UNSOLD_SHARE) if chosen else model.unsold_share
+    if not chosen:
+        return model.unsold_share
+    # Without times, those are only the long tail, which a popular stand-in flatters.
+    return max(chosen / len(wanted), MIN_UNSOLD_SHARE) if parts.later.timed else UNTIMED_UNSOLD_SHARE
 
 
 def _categories(data: Dataset, seed: int) -> Ragged:
