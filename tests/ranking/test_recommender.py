@@ -187,8 +187,9 @@ CHANGES = st.builds(
 )
 
 
-@given(st.lists(st.tuples(st.integers(0, 4), CHANGES), max_size=6))
-def test_changes_one_at_a_time_equal_a_rebuild(model, steps):
+@given(steps=st.lists(st.tuples(st.integers(0, 4), CHANGES), max_size=6))
+def test_changes_one_at_a_time_equal_a_rebuild(recommender, steps):
+    model = recommender.model
     ids = [*(model.items[row] for row in model.by_popularity[[0, 100, -1]]), "a", "b"]
     steps = [(ids[at], change) for at, change in steps]
     catalogue = untouched = Catalogue(model)

@@ -100,7 +100,7 @@ def _item_slots(events: Events) -> tuple[Rows, int]:
     slots, count = np.empty(len(events), np.int32), 0
     for at in range(len(events)):
         item = events[at]["item"]
-        cell = (item * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - bits)
+        cell = (int(item) * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - bits)
         while (keys[cell] >= 0) & (keys[cell] != item):
             cell = (cell + 1) & (len(keys) - 1)
         # Whether an item is a repeat cannot be predicted, so this has no branch.

@@ -72,7 +72,7 @@ def _terms(item_terms: Ragged, norms: Floats, rarities: Floats, likes: Rows, row
     keys, sums = np.full(size, -1, np.int32), np.zeros((size, 3), np.float32)
 
     def cell_of(term: int) -> int:
-        cell = (term * 0x9E3779B1 >> 12) & (size - 1)
+        cell = (int(term) * 0x9E3779B1 >> 12) & (size - 1)
         while keys[cell] != term and keys[cell] >= 0:
             cell = (cell + 1) & (size - 1)
         return cell
