@@ -187,7 +187,10 @@ def test_dropping_a_change_leads_back_to_the_export_also_after_training_with_it(
     assert shop.drop("s0").json == {"item_id": "s0", "dropped": ["available"]}
     assert all(shop.drop(item_id).status == 200 for item_id in ("s0", "s1", "n0", "added", "soon", "late"))
     assert shop.offered() == plain | {"soon": ("Mine", "own")}
-    assert (shop.item("s1")["changed"], shop.announced()) == ([], set())
+    assert (shop.item("s1")["changed"], shop.announced()) == (
+        [],
+        {"added", "soon"},
+    )  # they came after the first model
     assert (shop.drop("late").status, shop.item("late")) == (404, {"detail": "unknown item 'late'"})
 
 

@@ -61,6 +61,9 @@ class Catalogue:
             clusters=(len(model.categories), count),
         )
         self._index_categories()
+        # As trained, so that an item's stand-in does not depend on the order of the changes.
+        self._peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
+        self._known = self._by_popularity[self._has_events[self._by_popularity]]
         self._apply(changes or {})
 
     def changed(self, changes: Mapping[str, ItemChange]) -> "Catalogue":
@@ -212,9 +215,7 @@ class Catalogue:
         lists, norms = look_up(
             model.terms, [terms_of(self.title(row), self.category_names(row)) for row in rows]
         )
-        peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
-        anything = self._by_popularity[self._has_events[self._by_popularity]]
-        fallbacks = [next(filter(len, map(peers.at, self.categories.at(row))), anything) for row in rows]
+        fallbacks = [self._peers_of(row) for row in rows]
         self._stand_ins = _extended(self._stand_ins, self.size, 0)
         item_ids = list(map(self.item_id, rows))
         self._stand_ins[rows] = choose_stand_ins(
@@ -223,6 +224,11 @@ class Catalogue:
         terms = facets.terms.replaced(np.array(rows, np.int32), lists, self.size)
         self.facets = facets._replace(terms=terms, term_norms=_extended(facets.term_norms, self.size, 1))
         self.facets.term_norms[rows] = norms
+
+    def _peers_of(self, row: int) -> Rows:
+        """The items with events in its first category that has any, or else in any; by popularity."""
+        trained = (self._peers.at(at) for at in self.categories.at(row).tolist() if at < self._peers.size)
+        return next(filter(len, trained), self._known)
 
     def _take_stock(self) -> None:
         available, stand_ins = self._available, self._stand_ins
