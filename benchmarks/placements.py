@@ -19,9 +19,9 @@ from harness import serving
 from speed import main, show, timed
 
 
-def train(home, interactions, folder):
+def train(home, interactions, folder, *flags):
     items = ("--items", folder / "items.parquet") if (folder / "items.parquet").exists() else ()
-    return timed(home, "train", "--force", "--interactions", interactions, *items)[:2]
+    return timed(home, "train", "--force", "--interactions", interactions, *items, *flags)[:2]
 
 
 def accuracy(shared, work):
@@ -77,9 +77,10 @@ def memory(shared, work):
         "one huge order": pl.concat([rows, huge], how="diagonal"),
         "ten times": pl.concat(copies),
     }
+    (config := work / "one-epoch.toml").write_text("[dgcn]\nepochs = 1")  # more epochs take no more memory
     for name, table in tables.items():
         table.write_parquet(path := work / "rows.parquet")
-        seconds, gib = train(work / f"memory {name}", path, work)
+        seconds, gib = train(work / f"memory {name}", path, work, "--config", config)
         show(memory=name, rows=len(table), seconds=seconds, gib=gib)
 
 

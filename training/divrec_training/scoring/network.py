@@ -31,10 +31,12 @@ class Schedule(NamedTuple):
     """Of the list whose pool is learned from."""
     min_steps: int
     max_decay: float
+    size_power: float
+    """A hit counts for the number of wanted items to this power. Recall asks for -1, and NDCG for less."""
 
 
 # "For you" is a long list to browse. The others are short, and their scorers read twice as many features.
-LONG_LIST, SHORT_LIST = Schedule(300, MAX_STEPS, DECAY), Schedule(20, 600, 3.0)
+LONG_LIST, SHORT_LIST = Schedule(300, MAX_STEPS, DECAY, -1.0), Schedule(20, 600, 3.0, -0.75)
 
 
 def fit_scorer(
@@ -62,9 +64,7 @@ def fit_scorer(
         chances /= chances.sum()
         drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
         hits.append(values[hit])
-        owners.append(
-            np.full((hit.sum(), 2), (len(negatives), _hit_weight(len(case.wanted), schedule.length)))
-        )
+        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** schedule.size_power)))
         negatives.append(values[drawn])
         corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
     if sum(map(len, hits)) < MIN_HITS:
@@ -77,11 +77,6 @@ def fit_scorer(
         *map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights, schedule=schedule
     )
     return Scorer(features, network, np.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]))
-
-
-def _hit_weight(wanted: int, length: int) -> float:
-    """Recall asks for one over the number wanted. A list cannot hold more of them than its length."""
-    return 1 / min(wanted, length // 2)
 
 
 def _train(
