@@ -191,6 +191,16 @@ def test_an_arrival_in_the_export_is_not_diluted_by_dead_stock(grocer):
     assert [[item for item in items if item.startswith("late")] for items in listed] == [[], ["late-tea"]]
 
 
+def test_new_items_that_share_a_stand_in_all_reach_its_buyers(grocer):
+    twins = {f"twin {n}": ItemChange(title="notea0") for n in range(3)}
+    others = {
+        f"{aisle} {n}": ItemChange(title=f"no{aisle}{n}") for aisle in AISLES[1:] for n in range(0, 28, 3)
+    }
+    shop = Shop(grocer[0], twins | others)
+    fan = shop.recommender.profile(None, recent=shop.catalogue.rows(["tea-0"]))
+    assert set(twins) <= set(shop.ids(shop.recommender.match(shop.recommender.question(fan, Query(100)))))
+
+
 def test_a_large_import_floods_nothing_and_can_still_be_listed(grocer):
     changes = {f"x{n}": ItemChange(None, [AISLES[n % 6], "import"], f"kind{n % 5}") for n in range(5000)}
     shop = Shop(grocer[0], changes)

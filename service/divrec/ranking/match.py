@@ -17,6 +17,8 @@ from divrec.ranking.vectors import inner_products
 # A served item or a category's leader is not added again, but counts when a source comes to it.
 _FREE, _BLOCKED, _UNCOUNTED, _POOLED = range(4)
 _WIDENING = 3
+# A stand-in brings this many of its new items before the next one has its turn.
+_NEW_IN_A_TURN = 4
 
 
 class Limits(NamedTuple):
@@ -102,7 +104,7 @@ def _gather(
     rows, ends = np.empty(room, np.int32), np.empty(rungs, np.int64)
     places, taken = np.zeros(len(shares), np.int64), np.zeros(len(shares), np.int64)
     waiting = [np.int32(0) for _ in range(0)]
-    size = matched = new = reached = head = 0
+    size = matched = new = reached = head = in_turn = 0
     for rung in range(rungs):
         for source in range(len(shares)):
             ranked, at, count = sources[source], places[source], taken[source]
@@ -129,9 +131,13 @@ def _gather(
                 rows[size], marks[row] = row, _UNCOUNTED
                 size += 1
         while head < len(waiting) and (new < new_share * ENDS[rung] or matched + new < ENDS[rung]):
-            row, head = waiting[head], head + 1
-            if next_new[row] >= 0:
-                waiting.append(next_new[row])
+            row, in_turn = waiting[head], in_turn + 1
+            if next_new[row] >= 0 and in_turn < _NEW_IN_A_TURN:
+                waiting[head] = next_new[row]
+            else:
+                head, in_turn = head + 1, 0
+                if next_new[row] >= 0:
+                    waiting.append(next_new[row])
             if eligible[row] and (marks[row] == _FREE or marks[row] == _UNCOUNTED):
                 new += 1
                 rows[size] = row
