@@ -8,7 +8,7 @@ import numpy as np
 from divrec.model.arrays import Floats
 from divrec.model.contents import RUNG_ENDS, Placement, Scorer
 from divrec.ranking.features import repeats
-from divrec.ranking.features.table import FEATURES
+from divrec.ranking.features.table import FEATURES, vote_names
 from divrec_training.scoring.statistics import STATISTICS
 
 FEATURE_NAMES = (*(name for names in FEATURES for name in names), *STATISTICS)
@@ -40,10 +40,6 @@ def flat_weights(levels: tuple[float, float]) -> Floats:
     return np.repeat(np.array(levels, np.float32)[:, None], len(RUNG_ENDS), axis=1)
 
 
-def _votes(table: str) -> tuple[str, ...]:
-    return tuple(f"{table}_{end}" for end in ("mean", "peak", "latest", "last"))
-
-
 _EMBEDDINGS = ("match", "taste")
 _TERMS = ("terms", "latest_terms", "best_term")
 _CONTEXT = ("category_share", "history_length", "context_popularity")
@@ -52,10 +48,10 @@ _BASKET = Recipe(
     fixed={"together_mean": 6, "related_mean": 6, "terms": 1, "match": 0.2, "sales": 0.2},
     features=(
         *_EMBEDDINGS,
-        *_votes("together"),
-        *_votes("together_lasting")[:2],
-        *_votes("together_alike")[:2],
-        *_votes("related"),
+        *vote_names("together"),
+        *vote_names("together_lasting")[:2],
+        *vote_names("together_alike")[:2],
+        *vote_names("related"),
         *_TERMS,
         *_CONTEXT,
         *STATISTICS,
@@ -78,9 +74,9 @@ RECIPES = {
         features=(
             *_EMBEDDINGS,
             *repeats.NAMES,
-            *_votes("follows"),
-            *_votes("onward"),
-            *_votes("related"),
+            *vote_names("follows"),
+            *vote_names("onward"),
+            *vote_names("related"),
             *_CONTEXT,
             *STATISTICS,
         ),

@@ -52,8 +52,13 @@ def context_popularity(candidates: Candidates) -> Floats:
     return np.full(len(candidates.rows), sum(latest) / max(len(latest), 1), np.float32)
 
 
+def vote_names(table: str) -> tuple[str, ...]:
+    """Of the rows that `fine_votes` gives for a table."""
+    return tuple(f"{table}_{end}" for end in ("mean", "peak", "latest", "last"))
+
+
 def _fine(table: str) -> dict[tuple[str, ...], Feature]:
-    return {tuple(f"{table}_{end}" for end in ("mean", "peak", "latest", "last")): partial(fine_votes, table)}
+    return {vote_names(table): partial(fine_votes, table)}
 
 
 FEATURES: dict[tuple[str, ...], Feature] = {
