@@ -1,7 +1,8 @@
 """Strings kept in flat arrays, so that a million of them can be memory-mapped and shared."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -15,10 +16,10 @@ from divrec.model.arrays import Offsets, Rows, starts_of
 class Texts:
     starts: Offsets
     encoded: NDArray[np.uint8]
-    """Each string as JSON, quotes included, so that a reply can copy it as it is."""
+    """Each string, or other value, as JSON, quotes included, so that a reply can copy it as it is."""
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Texts":
+    def of(cls, texts: Iterable[object]) -> "Texts":
         encoded, lengths = bytearray(), []
         for part in map(orjson.dumps, texts):
             encoded += part
@@ -29,8 +30,11 @@ class Texts:
         return len(self.starts) - 1
 
     def __getitem__(self, row: int) -> str:
-        text: str = orjson.loads(self.encoded.data[self.starts[row] : self.starts[row + 1]])
+        text: str = self.value(row)
         return text
+
+    def value(self, row: int) -> Any:
+        return orjson.loads(self.encoded.data[self.starts[row] : self.starts[row + 1]])
 
 
 @dataclass(frozen=True)
