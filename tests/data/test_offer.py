@@ -72,13 +72,3 @@ def test_without_an_items_source_a_title_that_is_all_fee_is_not_offered(tmp_path
     dataset = load(tmp_path, "user,item,description\n" + rows)
     assert dataset.summary["fees"] == fees
     assert dataset.fees.tolist() == (~dataset.offered).tolist() == [True] * 6 + [False] * 5
-
-
-def test_short_text_that_repeats_is_an_attribute(tmp_path):
-    rows = [
-        f"{item},Toys,{brand},9.99,2024-01-01,/p/{item},{'long ' * 30}\n"
-        for item, brand in zip("acde", ["Acme", "Acme", "", "Acme "], strict=True)
-    ]
-    dataset = load(tmp_path, LOG, "item,category,brand,price,added,link,blurb\n" + "".join(rows))
-    assert dataset.attributes == {"brand": ["Acme", None, "Acme", None, "Acme"]}
-    assert dataset.summary["sources"]["items"]["unused"] == ["price", "added", "link", "blurb"]

@@ -48,6 +48,7 @@ FLAGS = [
     _column(
         "stock", "In --items, the stock or status that says what may be offered. Several: 'stock,active'."
     ),
+    _column("group", "What the variants of one product share, or their parent's id."),
     _column("items-id", "Item ids in --items, where --item-column does not fit."),
     click.option("--separator", metavar="TEXT", help="What stands between columns.  [default: detected]"),
     click.option("--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1252."),

@@ -1,12 +1,6 @@
-"""Items' titles and categories, from whichever table has them."""
+"""Items' titles, categories and groups, from whichever table has them."""
 
-import ast
-import csv
-import json
-import re
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unicodedata import normalize
 
 import polars as pl
@@ -14,25 +8,33 @@ import polars as pl
 from divrec.model.arrays import Ragged
 from divrec.model.events import plain
 from divrec_training.data.columns import Table
+from divrec_training.data.lists import TEXTS, joiner, split, typed_lists
 from divrec_training.data.names import STATUS_FLAGS
 from divrec_training.data.options import NO_COLUMN
 from divrec_training.data.values import NO, YES, Coded, positions_in, single, without_point_zero
 
 NO_CATEGORY = ["", "(no genres listed)", "NULL", "null", "NaN", "nan"]
 PAIRS = {"item": pl.String, "value": pl.String}
+CHANGES = pl.Schema(
+    {"item_id": pl.String(), "title": pl.String(), "categories": TEXTS, "group_id": pl.String()}
+)
 
 
 @dataclass(frozen=True)
 class Descriptions:
-    """`titles` and `categories` are (item, value) pairs."""
+    """`titles`, `categories` and `group_ids` are (item, value) pairs."""
 
     item_ids: pl.Series
     titles: pl.DataFrame
     categories: pl.DataFrame
+    group_ids: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=PAIRS))
+    attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """A row for each of `item_ids`, or no columns."""
 
     def updated(self, changes: pl.DataFrame) -> "Descriptions":
-        """Apply item_id, categories and title, where null leaves a field as it was."""
-        changes = changes.cast({"item_id": pl.String, "title": pl.String, "categories": pl.List(pl.String)})
+        """Apply item_id, categories, title and any group_id, where null leaves a field as it was."""
+        changes = pl.concat([CHANGES.to_frame(), changes], how="diagonal_relaxed")
+        changes = changes.select(CHANGES.names()).cast(CHANGES)
 
         def override(pairs: pl.DataFrame, column: str) -> pl.DataFrame:
             new = changes.select(item="item_id", value=column).drop_nulls()
@@ -40,11 +42,25 @@ class Descriptions:
             return pl.concat([kept, _exploded(new) if column == "categories" else new])
 
         item_ids = pl.concat([self.item_ids, changes["item_id"]]).unique().sort()
-        return Descriptions(item_ids, override(self.titles, "title"), override(self.categories, "categories"))
+        rows = pl.Series(positions_in(self.item_ids, item_ids)).replace(-1, None)
+        return Descriptions(
+            item_ids,
+            override(self.titles, "title"),
+            override(self.categories, "categories"),
+            override(self.group_ids, "group_id").filter(pl.col("value") != ""),
+            self.attributes.select(pl.all().gather(rows)),
+        )
 
     def title_list(self) -> list[str]:
-        titles = dict(self.titles.iter_rows())
-        return [titles.get(item_id, "") for item_id in self.item_ids.to_list()]
+        return self._for_each_item(self.titles)
+
+    def group_list(self) -> list[str]:
+        """Empty where no item has a group."""
+        return self._for_each_item(self.group_ids) if len(self.group_ids) else []
+
+    def _for_each_item(self, pairs: pl.DataFrame) -> list[str]:
+        values = dict(pairs.iter_rows())
+        return [values.get(item_id, "") for item_id in self.item_ids.to_list()]
 
     def category_rows(self) -> tuple[list[str], Ragged]:
         pairs = self.categories.filter(pl.col("item").is_in(self.item_ids.implode())).unique().sort("value")
@@ -59,15 +75,15 @@ def read_catalogue(
     """Each field comes from the first table that has it. A table comes with its rows' item ids."""
     found: dict[str, pl.DataFrame] = {}
     for table, items in tables:
-        for role in ("title", "category"):
+        for role in ("title", "category", "group"):
             if role in found:
                 table.columns.pop(role, None)
-            elif role == "title" and role in table.columns:
-                found[role] = _titles(table, items)
-            elif role in table.columns:
+            elif role == "category" and role in table.columns:
                 found[role] = _categories(table, items, separator)
+            elif role in table.columns:
+                found[role] = _commonest(items, single(table, role))
     nothing = pl.DataFrame(schema=PAIRS)
-    return Descriptions(item_ids, found.get("title", nothing), found.get("category", nothing))
+    return Descriptions(item_ids, *(found.get(role, nothing) for role in ("title", "category", "group")))
 
 
 def _pairs(items: Coded, cells: pl.Series) -> pl.DataFrame:
@@ -76,9 +92,9 @@ def _pairs(items: Coded, cells: pl.Series) -> pl.DataFrame:
     return counted.with_columns(item=items.values.gather(counted["item"])).drop_nulls()
 
 
-def _titles(table: Table, items: Coded) -> pl.DataFrame:
+def _commonest(items: Coded, cells: pl.Series) -> pl.DataFrame:
     """An order log describes an item many times, now and then as "damaged": the commonest wording wins."""
-    pairs = _pairs(items, single(table, "title").cast(pl.String))
+    pairs = _pairs(items, cells.cast(pl.String))
     pairs = pairs.with_columns(pl.col("value").str.strip_chars()).filter(pl.col("value") != "")
     ranked = pairs.group_by("item", "value").sum().sort("len", "value", descending=[True, False])
     return ranked.unique("item", keep="first").drop("len")
@@ -97,15 +113,15 @@ def adopt_flag_columns(table: Table) -> None:
     """Where no column is named like a category, two or more columns of 0 and 1 are the categories."""
     flags = [
         name
-        for name in table.columns.get("other", [])
-        if _is_flag(cells := table.frame[f"other {name}"])
+        for name in table.columns.get("attribute", [])
+        if _is_flag(cells := table.frame[f"attribute {name}"])
         and cells.count()
         and not STATUS_FLAGS.search(plain(name))
     ]
     if len(flags) > 1:
         table.columns["category"] = flags
-        table.columns["other"] = [name for name in table.columns["other"] if name not in flags]
-        table.frame = table.frame.rename({f"other {name}": f"category {name}" for name in flags})
+        table.columns["attribute"] = [name for name in table.columns["attribute"] if name not in flags]
+        table.frame = table.frame.rename({f"attribute {name}": f"category {name}" for name in flags})
 
 
 def _categories(table: Table, items: Coded, separator: str | None) -> pl.DataFrame:
@@ -118,11 +134,8 @@ def _categories(table: Table, items: Coded, separator: str | None) -> pl.DataFra
     for name, cells in columns.items():
         if len(columns) > 1 and _is_flag(cells):
             pairs = _pairs(items, _words(cells).is_in(YES)).filter("value").with_columns(value=pl.lit(name))
-        elif cells.dtype == pl.List(pl.String):
-            pairs = _exploded(_pairs(items, cells))
         elif cells.dtype.is_nested():
-            lists = pl.Series(list(map(_names, cells.to_list())), dtype=pl.List(pl.String))
-            pairs = _exploded(_pairs(items, lists))
+            pairs = _exploded(_pairs(items, typed_lists(cells)))
         else:
             pairs = _pairs(items, cells.cast(pl.String))
             pairs = _exploded(pairs.with_columns(value=_split(table, name, pairs["value"], separator)))
@@ -146,51 +159,9 @@ def _exploded(pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _split(table: Table, name: str, cells: pl.Series, separator: str | None) -> pl.Series:
-    uses = Counter(cells.to_list())
-    lists = {cell: written for cell in uses if (written := _written_list(cell.strip())) is not None}
     if separator is None:
-        joined = {cell: count for cell, count in uses.items() if cell not in lists}
-        separator = _joiner(table, name, joined)
-    whole = separator.lower() in ("", NO_COLUMN)
-    lists |= {cell: [cell] if whole else cell.split(separator) for cell in uses if cell not in lists}
-    return pl.Series(list(lists.values()), dtype=pl.List(pl.String)).gather(
-        positions_in(pl.Series(list(lists), dtype=pl.String), cells)
-    )
-
-
-def _written_list(cell: str) -> list[str] | None:
-    """A list as JSON, Python or PostgreSQL writes it."""
-    if cell.startswith("[") and cell.endswith("]"):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                return _names(parse(cell))
-    if re.fullmatch(r"\[[^\[\]]*\]|\{[^{}]*\}", cell):
-        return next(csv.reader([cell[1:-1].replace("\n", " ")], skipinitialspace=True, escapechar="\\"), [])
-    return None
-
-
-def _names(value: object) -> list[str]:
-    if isinstance(value, list | tuple):
-        return [name for part in value for name in _names(part)]
-    if isinstance(value, dict):
-        value = value.get("name", value)
-    return [] if value is None else [str(value)]
-
-
-def _joiner(table: Table, name: str, uses: dict[str, int]) -> str:
-    """A pipe always joins. "Action, Comedy" is two categories and "Health, beauty" is one: only parts of
-    the first kind turn up in other cells as well."""
-    if any("|" in cell for cell in uses):
-        return "|"
-    for mark in ";,":
-        if marked := [cell for cell in uses if mark in cell]:
-            cells = {cell.strip() for cell in uses}
-            parts = Counter(
-                part for cell in cells for part in {part.strip() for part in cell.split(mark)} if part
-            )
-            all_differ = plain(name).endswith("s") and all(uses[cell] == 1 for cell in marked)
-            joins = mark == ";" or all_differ or max(parts.values(), default=0) > 1
-            reading = "several categories" if joins else "one category"
-            table.notes.append(f"{min(marked)[:80]!r} is read as {reading} (--category-separator)")
-            return mark if joins else NO_COLUMN
-    return NO_COLUMN
+        separator, example = joiner(name, cells)
+        if example:
+            reading = "one category" if separator == NO_COLUMN else "several categories"
+            table.notes.append(f"{example[:80]!r} is read as {reading} (--category-separator)")
+    return split(cells, separator)

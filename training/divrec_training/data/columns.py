@@ -15,7 +15,7 @@ from divrec_training.data.options import NO_COLUMN, DataOptions
 
 HEADER_SEARCH_ROWS = 50
 # The roles that several columns may share.
-SEVERAL = ("category", "stock", "other")
+SEVERAL = ("category", "stock", "attribute")
 POSITIONS = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?")
 
 
@@ -66,6 +66,7 @@ class Layout:
             "category": options.category_column,
             "title": options.title_column,
             "stock": options.stock_column,
+            "group": options.group_column,
         }
         return cls("items", usual, given, tuple(role for role in ("category", "title") if role in found))
 
@@ -107,7 +108,7 @@ class Layout:
             raise DivrecError(f"{name}: --user-column and --item-column are the same column")
         if self.kind == "items":
             taken = {position for positions in chosen.values() for position in positions}
-            chosen["other"] = [at for at, cell in enumerate(header) if cell and at not in taken]
+            chosen["attribute"] = [at for at, cell in enumerate(header) if cell and at not in taken]
 
         uses = Counter(header)
         labels = [
@@ -115,7 +116,7 @@ class Layout:
             for at, cell in enumerate(header)
         ]
         # Ids come last, so that a column with two roles is read as ids are.
-        wanted = {at: role for role in reversed([*self.usual, "other"]) for at in chosen.get(role, [])}
+        wanted = {at: role for role in reversed([*self.usual, "attribute"]) for at in chosen.get(role, [])}
         cells = dict(zip(wanted, read(wanted).get_columns(), strict=True))
         frame = pl.DataFrame(
             {
@@ -124,7 +125,7 @@ class Layout:
                 for at in positions
             }
         )
-        roles = [role for role in [*self.usual, "other"] if chosen.get(role)]
+        roles = [role for role in [*self.usual, "attribute"] if chosen.get(role)]
         return Table(name, frame, {role: [labels[at] for at in chosen[role]] for role in roles}, labels)
 
     def _choose(self, name: str, role: str, header: list[str], taken: set[int]) -> list[int]:

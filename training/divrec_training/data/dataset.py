@@ -1,10 +1,10 @@
 """What every reader produces and training consumes."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from divrec.model.arrays import Flags, Floats, Offsets, Ragged, Rows
@@ -62,8 +62,10 @@ class Dataset:
     """For each item, whether it is postage or the like, which is neither offered nor given as a reason."""
     guest_events: Events = field(default_factory=NO_EVENTS.copy)
     """Rows that have an order id and no user, with each order's rows together."""
-    attributes: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """The items source's short text columns, such as a brand: for each name, a value for each item."""
+    group_ids: list[str] = field(default_factory=list)
+    """For each item, what it shares with its variants, or "". An empty list where no item has a group."""
+    attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """A row for each item, or no columns. Of String, Int64, Float64, Boolean or List(String), with nulls."""
     event_rules: EventRules = field(default_factory=EventRules)
     export: Export = field(default_factory=Export)
     exported: ExportedItems = field(default_factory=ExportedItems.of)

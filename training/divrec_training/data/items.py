@@ -1,5 +1,6 @@
 """All that is known of the items: from their source, the interactions and the service's changes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -20,7 +21,6 @@ class Items(NamedTuple):
     source: Table | None
     catalogue: Descriptions
     offer: Offer
-    attributes: dict[str, list[str | None]]
     settled: Settled
 
 
@@ -36,7 +36,7 @@ def read_items(
         logged = log[1].values.drop_nulls() if log else touched.clear()
         settled = changes.settle(export, logged, read_offer(export, None, {}).offered, has_source=False)
         catalogue = export.updated(settled.descriptions)
-        return Items(None, catalogue, read_offer(catalogue, None, {}), {}, settled)
+        return Items(None, catalogue, read_offer(catalogue, None, {}), settled)
     layout = Layout.of_items(options, log[0] if log else None)
     table = read_source(options.items, options.items_table, layout, options)
     listed = _listed_items(table, touched)
@@ -44,12 +44,14 @@ def read_items(
         adopt_flag_columns(table)
     item_ids = distinct(touched, listed.values)
     export = read_catalogue(item_ids, [(table, listed), *logs], options.category_separator)
+    attributes = read_attributes(table, listed.values.gather(listed.codes), item_ids, named=False)
+    export = replace(export, attributes=attributes)
     listed_ids, unavailable = distinct(listed.values), unavailable_items(table, listed)
     offered = read_offer(export, listed_ids, unavailable).offered
     settled = changes.settle(export, listed_ids, offered, has_source=True)
     catalogue = export.updated(settled.descriptions)
     offer = read_offer(catalogue, distinct(listed_ids, settled.descriptions["item_id"]), unavailable)
-    return Items(table, catalogue, offer, read_attributes(table, listed, catalogue.item_ids), settled)
+    return Items(table, catalogue, offer, settled)
 
 
 def _listed_items(table: Table, touched: pl.Series) -> Coded:

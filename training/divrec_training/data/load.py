@@ -9,6 +9,7 @@ import polars as pl
 
 from divrec.errors import DivrecError
 from divrec.storage.users import Merge
+from divrec_training.data.attributes import type_names
 from divrec_training.data.changes import Changes
 from divrec_training.data.columns import Layout, Table
 from divrec_training.data.dataset import Dataset, Interactions
@@ -53,7 +54,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
 
     touched = distinct(files.items.values, live.items.values)
     log = (tables["interactions"], files.items) if tables else None
-    source, catalogue, offer, attributes, settled = read_items(options, touched, log, stored.items)
+    source, catalogue, offer, settled = read_items(options, touched, log, stored.items)
     if source:
         tables["items"] = source
     category_names, item_categories = catalogue.category_rows()
@@ -85,6 +86,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         "seen_only": seen_only,
         "outside_k_core": int(np.count_nonzero(~fitted)),
         **offer.summary,
+        "attributes": type_names(catalogue.attributes),
         "notes": notes,
     }
     return Dataset(
@@ -98,7 +100,8 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         offered=offer.offered,
         fees=offer.fees,
         guest_events=joined.of_guests,
-        attributes=attributes,
+        group_ids=catalogue.group_list(),
+        attributes=catalogue.attributes,
         event_rules=rules,
         export=export,
         exported=settled.exported,

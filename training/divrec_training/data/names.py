@@ -118,5 +118,6 @@ IN_ITEMS = {
     "category": CATEGORY,
     "title": _best_first(f"{_PRODUCT_TITLES} title name {_DESCRIPTIONS}"),
     "stock": STOCK,
+    "group": _best_first("itemgroupid groupid handle"),
 }
 STATUS_FLAGS = re.compile("available|active|enabled|visible|published|stock|onsale|deleted|discontinued")

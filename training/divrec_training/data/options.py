@@ -24,6 +24,7 @@ class DataOptions:
     category_column: str | None = None
     title_column: str | None = None
     stock_column: str | None = None
+    group_column: str | None = None
     items_id_column: str | None = None
     separator: str | None = None
     encoding: str | None = None

@@ -25,7 +25,7 @@ def read_source(source: str, part: str | None, layout: Layout, options: DataOpti
     if not rest:
         return first
     for table in rest:
-        if {*table.columns, "other"} != {*first.columns, "other"}:
+        if {*table.columns, "attribute"} != {*first.columns, "attribute"}:
             raise DivrecError(f"{table.name} and {first.name} have different columns; narrow --{layout.kind}")
     try:
         frame = pl.concat([table.frame for table in tables], how="diagonal_relaxed")

@@ -18,6 +18,7 @@ NOT_IDS = {
 YES = ["1", "1.0", "1,0", "true", "t", "yes", "y", "x"]
 NO = ["0", "0.0", "0,0", "false", "f", "no", "n", ""]
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "0000-00-00", "0000-00-00 00:00:00"]
+DECIMAL_COMMA = r",(\d{1,2}|\d{4,})(e.*)?$|^-?0,|^-?\d{1,3}(\.\d{3}){2,}$|\.\d{3},"
 
 
 class Coded(NamedTuple):
@@ -121,9 +122,11 @@ def parse_numbers(text: pl.Series, *, small: bool = False) -> pl.Series:
     )
     text = text.str.replace_all(r"[\s'\u2019]", "").str.replace("\u2212", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write a return
-    if small or text.str.contains(r",(\d{1,2}|\d{4,})(e.*)?$|^-?\d{1,3}(\.\d{3}){2,}$|\.\d{3},").any():
-        grouped = text.str.contains(r"^-?\d{1,3}(\.\d{3})+,\d+$|^-?\d{1,3}(\.\d{3}){2,}$").fill_null(False)
-        text = text.str.replace_all(".", "", literal=True).zip_with(grouped, text).str.replace(",", ".")
+    if small or text.str.contains(DECIMAL_COMMA).any():
+        thousands = r"^-?\d{1,3}(\.\d{3})+,\d+$|^-?\d{1,3}(\.\d{3}){2,}$"
+        grouped = text.str.contains(thousands if small else thousands + r"|^-?[1-9]\d{0,2}\.\d{3}$")
+        text = text.str.replace_all(".", "", literal=True).zip_with(grouped.fill_null(False), text)
+        text = text.str.replace(",", ".")
     else:
         text = text.str.replace_all(r",(\d{3})", "${1}")
     parsed = text.cast(pl.Float64, strict=False)

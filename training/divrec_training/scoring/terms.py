@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from divrec.catalogue.new_items import choose_stand_ins
 from divrec.catalogue.terms import norms_of, terms_of
@@ -13,15 +14,32 @@ from divrec_training.data.dataset import Dataset
 
 # A term leads to this many of its items, so that a common one costs no more than a rare one.
 MAX_POSTINGS = 100
+MAX_LENGTH = 100
+# On average, an attribute's value must be shared by this many items.
+MIN_ITEMS_PER_VALUE = 2
+# Sizes and dates do not start with a letter.
+WORD = r"^\W*\p{L}"
+
+
+def _describes_groups(cells: pl.Series) -> bool:
+    """Whether an attribute is short, repeating text, as a brand is."""
+    values = cells.drop_nulls()
+    return (
+        values.dtype == pl.String
+        and values.n_unique() * MIN_ITEMS_PER_VALUE <= len(values)
+        and (values.str.len_chars() <= MAX_LENGTH).all()
+        and 2 * values.str.contains(WORD).sum() > len(values)
+    )
 
 
 def item_terms(dataset: Dataset) -> Terms:
     """Without postings, which depend on the rows that are fitted."""
     rows: dict[str, int] = {}
+    columns = {cells.name: cells.to_list() for cells in dataset.attributes if _describes_groups(cells)}
 
     def describe(item: int) -> list[int]:
         categories = [dataset.category_names[row] for row in dataset.item_categories.at(item).tolist()]
-        attributes = [(name, value) for name, values in dataset.attributes.items() if (value := values[item])]
+        attributes = [(name, value) for name, values in columns.items() if (value := values[item])]
         return [
             rows.setdefault(term, len(rows))
             for term in terms_of(dataset.titles[item], categories, attributes)
