@@ -34,6 +34,22 @@ def pairs_of(dataset):
     return [row[:2] for row in rows_of(dataset)]
 
 
+def offered(dataset):
+    return [item_id for item_id, flag in zip(dataset.item_ids, dataset.offered, strict=True) if flag]
+
+
+def by_item(dataset, values):
+    """The values that are not blank."""
+    return {
+        item: value for item, value in zip(dataset.item_ids, values, strict=True) if value not in (None, "")
+    }
+
+
+def roles_of(dataset, kind="interactions"):
+    columns = dataset.summary["sources"][kind]["columns"]
+    return {role: names[0] for role, names in columns.items()}
+
+
 def categories_of(dataset):
     return {
         item_id: [dataset.category_names[row] for row in dataset.item_categories.at(item_row)]

@@ -87,7 +87,7 @@ def test_typed_columns(tmp_path):
 def test_a_name_that_no_rule_could_hold_is_changed(tmp_path):
     dataset = load(tmp_path, LOG, "item,categories,category,size>2\n0,x,y,z")
     assert dataset.attributes.columns == ["category_", "size_2"]
-    assert "'size>2', so that attribute is 'size_2'" in dataset.summary["notes"][1]
+    assert "'size>2', so that attribute is 'size_2'" in dataset.summary["notes"][-1]
 
 
 def test_the_limit_is_for_each_item(tmp_path):
@@ -108,3 +108,11 @@ def test_changes_set_and_remove_groups_and_leave_attributes():
     changes = {"item_id": list("abc"), "title": None, "categories": None, "group_id": ["h", None, ""]}
     updated = export.updated(pl.DataFrame(changes))
     assert (updated.group_list(), updated.attributes["price"].to_list()) == (["h", "g", ""], [None, 1, 2])
+
+
+def test_a_flag_names_the_attributes(tmp_path):
+    items = "item,brand,cost,description,stock\n0,Acme,2,Soft,3"
+    assert load(tmp_path, LOG, items, attribute_column="description,brand").attributes.rows() == [
+        ("Soft", "Acme")
+    ]
+    assert load(tmp_path, LOG, items, attribute_column="none").attributes.width == 0

@@ -128,7 +128,9 @@ def test_guests_rows_are_kept_by_order(tmp_path):
         3,
         {"no user id": 1},
     ]
-    assert load(tmp_path, text, order_column="none").summary["dropped"] == {"no user id": 4}
+    assert load(tmp_path, text, order_column="none", allow_dropped=True).summary["dropped"] == {
+        "no user id": 4
+    }
     with pytest.raises(DivrecError, match=r"rounded.*--order-column none"):
         load(tmp_path, text + "5.1E+12,u,a")
 

@@ -7,13 +7,9 @@ from divrec.errors import DivrecError
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
 from divrec_training.data.summary import print_summary
-from tests.data.helpers import load
+from tests.data.helpers import load, offered
 
 LOG = "user,item\nu,a\nu,b\n"
-
-
-def offered(dataset):
-    return [item_id for item_id, flag in zip(dataset.item_ids, dataset.offered, strict=True) if flag]
 
 
 @pytest.mark.parametrize(

@@ -43,13 +43,21 @@ FLAGS = [
     _column("event", "Event types, such as view and buy."),
     _column("quantity", "Quantities; a negative one is a return."),
     _column("order", "Order ids. Rows with one and no user still show what is bought together."),
+    _column("status", "Order statuses; a cancelled or refunded row is no like. Several: 'status,voided'."),
     _column("category", "Categories. Several columns: 'genre,mood' or '6-24'."),
     _column("title", "Item titles."),
     _column(
         "stock", "In --items, the stock or status that says what may be offered. Several: 'stock,active'."
     ),
     _column("group", "What the variants of one product share, or their parent's id."),
+    _column("attribute", "In --items, the attributes to keep: 'brand,price'.  [default: all but long text]"),
     _column("items-id", "Item ids in --items, where --item-column does not fit."),
+    click.option(
+        "--guest-ids",
+        metavar="ID,...",
+        help="User ids that stand for nobody, or 'none'.  [default: guest, (not set) and the like]",
+    ),
+    click.option("--allow-dropped", is_flag=True, help="Go on even if most rows lack a user or an item."),
     click.option("--separator", metavar="TEXT", help="What stands between columns.  [default: detected]"),
     click.option("--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1252."),
     click.option("--date-format", metavar="FORMAT", help="day-first, month-first or a strptime pattern."),
@@ -62,6 +70,9 @@ FLAGS = [
         "--min-rating",
         type=float,
         help="Lower ratings count as dislikes.  [default: the middle of the scale]",
+    ),
+    click.option(
+        "--unrated", type=float, metavar="RATING", help="The rating that stands for none, such as 0."
     ),
     click.option(
         "--event-weights",

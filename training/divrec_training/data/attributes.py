@@ -6,9 +6,9 @@ import polars as pl
 
 from divrec.errors import DivrecError
 from divrec.model.attributes import MAX_ATTRIBUTES, MAX_NAME_LENGTH, is_attribute_name
-from divrec.model.events import plain
 from divrec_training.data.columns import Table
 from divrec_training.data.lists import TEXTS, joiner, split, typed_lists
+from divrec_training.data.names import COUNTS, STOCK, spelling
 from divrec_training.data.options import NO_COLUMN
 from divrec_training.data.values import blank_to_null, parse_numbers
 
@@ -40,7 +40,8 @@ def read_attributes(table: Table, owners: pl.Series, item_ids: pl.Series, *, nam
     for role in ("attribute", "stock"):
         for name in table.columns.get(role, []):
             cells = _typed(table, name, table.frame[f"{role} {name}"], keep_long=named)
-            if cells is None or (role == "stock" and (named or not cells.dtype.is_numeric())):
+            is_status = spelling(name) in STOCK.keys() - COUNTS
+            if cells is None or (role == "stock" and (named or not cells.dtype.is_numeric() or is_status)):
                 continue
             columns[_allowed_name(table, name, columns)] = cells
             sources.append(name)
@@ -133,11 +134,11 @@ def _booleans(name: str, text: pl.Series) -> pl.Series | None:
 def _numbers(table: Table, name: str, text: pl.Series) -> pl.Series | None:
     bare = text.str.replace(rf"^(-?){CURRENCY}\s*", "${1}").str.replace(rf"(,-)?\s*{CURRENCY}$", "")
     fits = bare.str.contains(NUMBER).fill_null(False)
-    is_money = bool(MONEY.search(plain(name))) or bool((fits & (bare != text)).any())
+    is_money = bool(MONEY.search(spelling(name))) or bool((fits & (bare != text)).any())
     # "Call us" in a column of prices must not take away every `price<=20`.
     if fits.sum() < text.count() and not (is_money and 2 * fits.sum() > text.count()):
         return None
-    if plain(name).endswith(("ids", "sizes")) and bare.str.contains(",").any():
+    if spelling(name).endswith(("ids", "sizes")) and bare.str.contains(",").any():
         return None
     bare = bare.set(~fits, None)
     pointed = bare.filter(bare.str.contains(r"[.,]"))
@@ -159,7 +160,7 @@ def _text(name: str, text: pl.Series, *, keep_long: bool) -> pl.Series | None:
     # An address is long, and no prose.
     is_address = text.str.contains(r"^https?://").sum() * 2 > text.count()
     is_long = _mean_length(text) > LONG_CELL and not is_address
-    is_prose = PROSE.search(plain(name)) or (is_long and _mean_length(_pieces(text)) > LONG_PART)
+    is_prose = PROSE.search(spelling(name)) or (is_long and _mean_length(_pieces(text)) > LONG_PART)
     if is_prose:
         return text if keep_long else None
     if not text.str.contains(r"[|;,\]}]").any() and not name.endswith("_seq"):

@@ -9,9 +9,10 @@ from divrec.model.arrays import Ragged
 from divrec.model.events import plain
 from divrec_training.data.columns import Table
 from divrec_training.data.lists import TEXTS, joiner, split, typed_lists
-from divrec_training.data.names import STATUS_FLAGS
+from divrec_training.data.names import NOT_CATEGORIES
 from divrec_training.data.options import NO_COLUMN
 from divrec_training.data.values import NO, YES, Coded, positions_in, single, without_point_zero
+from divrec_training.data.variants import group_ids
 
 NO_CATEGORY = ["", "(no genres listed)", "NULL", "null", "NaN", "nan"]
 PAIRS = {"item": pl.String, "value": pl.String}
@@ -81,7 +82,7 @@ def read_catalogue(
             elif role == "category" and role in table.columns:
                 found[role] = _categories(table, items, separator)
             elif role in table.columns:
-                found[role] = _commonest(items, single(table, role))
+                found[role] = _commonest(items, single(table, role), role)
     nothing = pl.DataFrame(schema=PAIRS)
     return Descriptions(item_ids, *(found.get(role, nothing) for role in ("title", "category", "group")))
 
@@ -92,10 +93,12 @@ def _pairs(items: Coded, cells: pl.Series) -> pl.DataFrame:
     return counted.with_columns(item=items.values.gather(counted["item"])).drop_nulls()
 
 
-def _commonest(items: Coded, cells: pl.Series) -> pl.DataFrame:
+def _commonest(items: Coded, cells: pl.Series, role: str) -> pl.DataFrame:
     """An order log describes an item many times, now and then as "damaged": the commonest wording wins."""
     pairs = _pairs(items, cells.cast(pl.String))
     pairs = pairs.with_columns(pl.col("value").str.strip_chars()).filter(pl.col("value") != "")
+    if role == "group":
+        pairs = pairs.with_columns(group_ids(pairs["value"])).drop_nulls()
     ranked = pairs.group_by("item", "value").sum().sort("len", "value", descending=[True, False])
     return ranked.unique("item", keep="first").drop("len")
 
@@ -116,9 +119,11 @@ def adopt_flag_columns(table: Table) -> None:
         for name in table.columns.get("attribute", [])
         if _is_flag(cells := table.frame[f"attribute {name}"])
         and cells.count()
-        and not STATUS_FLAGS.search(plain(name))
+        and not NOT_CATEGORIES.search(plain(name))
     ]
-    if len(flags) > 1:
+    # A few such columns among many others are attributes, and so are a few that say yes and no in words.
+    in_words = any(_words(table.frame[f"attribute {name}"]).str.contains("[a-z]").any() for name in flags)
+    if len(flags) > (3 if in_words else 1) and 3 * len(flags) >= len(table.columns["attribute"]):
         table.columns["category"] = flags
         table.columns["attribute"] = [name for name in table.columns["attribute"] if name not in flags]
         table.frame = table.frame.rename({f"attribute {name}": f"category {name}" for name in flags})

@@ -8,12 +8,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from divrec.errors import DivrecError
-from divrec_training.data.columns import Layout, Table
+from divrec_training.data.columns import Layout, Source
 
 BATCH_ROWS = 50_000
 
 
-def read_database(source: str, table: str | None, layout: Layout) -> Table:
+def read_database(source: str, table: str | None, layout: Layout) -> Source:
     try:
         url = sa.make_url(re.sub("^postgres:", "postgresql:", source))
         # After a bare @ in a password, its second half would pass for the host.
@@ -32,18 +32,27 @@ def read_database(source: str, table: str | None, layout: Layout) -> Table:
             raise
         raise DivrecError(f"{name} needs the driver {error.name}, which is not installed") from None
     if engine.name == "sqlite" and "uri" not in url.query and not Path(url.database or "").is_file():
-        raise DivrecError(f"{name}: no such file")  # connecting would create it
+        # Connecting would create it.
+        raise DivrecError(f"{name}: no such file; if its name has % or ?, give its path and not a URL")
+    return _connect(engine, name, table, layout)
+
+
+def read_sqlite(path: Path, table: str | None, layout: Layout) -> Source:
+    """The path is never parsed as a URL, in which % and ? mean something."""
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), poolclass=sa.NullPool)
+    return _connect(engine, str(path), table, layout)
+
+
+def _connect(engine: sa.Engine, name: str, table: str | None, layout: Layout) -> Source:
     try:
         with engine.connect() as connection:  # never committed
             return _read(connection, name, table, layout)
     except sa.exc.SQLAlchemyError as error:
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        raise DivrecError(
-            f"{name}: {cause.replace(url.password, '***') if url.password else cause}"
-        ) from None
+        cause, password = str(getattr(error, "orig", error)).strip().partition("\n")[0], engine.url.password
+        raise DivrecError(f"{name}: {cause.replace(password, '***') if password else cause}") from None
 
 
-def _read(connection: sa.Connection, name: str, table: str | None, layout: Layout) -> Table:
+def _read(connection: sa.Connection, name: str, table: str | None, layout: Layout) -> Source:
     if table is None:
         schema = sa.inspect(connection)
         tables = [*schema.get_table_names(), *schema.get_view_names()]
@@ -60,7 +69,7 @@ def _read(connection: sa.Connection, name: str, table: str | None, layout: Layou
     streaming = connection.execution_options(stream_results=True, no_parameters=True)
     with streaming.exec_driver_sql(query) as result:
 
-        def read(positions: dict[int, str]) -> pl.DataFrame:
+        def read(positions: list[int]) -> pl.DataFrame:
             schema = {str(at): pl.String for at in positions}
             batches = [
                 pl.DataFrame({str(at): [_text(row[at]) for row in rows] for at in positions}, schema)

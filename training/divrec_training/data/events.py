@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from divrec.model.arrays import Offsets, Rows, starts_of
-from divrec.model.events import EventRules, Events, Export
+from divrec.model.events import EventRules, Events, Export, Kind
 from divrec.ranking.history import counterparts, within_limit
 from divrec_training.data.log import Log
 from divrec_training.data.ordering import history_order
@@ -60,7 +60,7 @@ def join_events(
     users = len(user_ids)
     rows, guests = _file_events(files, user_ids, item_ids, rules)
     if not len(stored):
-        return Joined(rows, guests, 0, 0)
+        return Joined(_settled(rows, files), guests, 0, 0)
     live = EventsByUser.of(stored.users.rows_in(user_ids), stored.events(rules, item_ids), users)
     recent = within_limit(*live)
     live = EventsByUser(
@@ -71,7 +71,23 @@ def join_events(
     rows.events["only_in_file"][places[~new]] = False
     user_rows = np.concatenate([rows.user_rows(), live.user_rows()[new]])
     both = EventsByUser.of(user_rows, np.concatenate([rows.events, live.events[new]]), users)
-    return Joined(both, guests, int(np.count_nonzero(~new)), int(np.count_nonzero(~recent)))
+    return Joined(_settled(both, files), guests, int(np.count_nonzero(~new)), int(np.count_nonzero(~recent)))
+
+
+def _settled(rows: EventsByUser, files: Log) -> EventsByUser:
+    """A cancelled purchase becomes a return, or an impression where that would take back another order.
+
+    It stays a purchase until here, so that the stored event of the same order is matched with it.
+    """
+    if files.cancelled is not None:
+        events = rows.events
+        bought = np.flatnonzero(events["kind"] == Kind.PURCHASE)
+        pairs = rows.user_rows()[bought].astype(np.int64) << 32 | events["item"][bought]
+        stands = events["weight"][bought] > 0
+        is_kept = np.isin(pairs[~stands], pairs[stands])
+        events["kind"][bought[~stands]] = np.where(is_kept, Kind.IMPRESSION, Kind.RETURN)
+        events["quantity"][bought[~stands]] = 0
+    return rows
 
 
 def _file_events(
@@ -82,5 +98,6 @@ def _file_events(
     guests = events.compress(user_rows < 0)
     if len(guests):
         user_rows, events = user_rows[user_rows >= 0], events.compress(user_rows >= 0)
+    guests["kind"][(guests["kind"] == Kind.PURCHASE) & (guests["weight"] == 0)] = Kind.RETURN
     by_order = np.lexsort((guests["time"], guests["order"]))
     return EventsByUser.of(user_rows, events, len(user_ids)), guests.take(by_order)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from divrec.errors import DivrecError
+from divrec.model.arrays import Floats
 from divrec.model.events import ANY_TYPE, EventRules, plain
 from divrec_training.data.log import Log
 from divrec_training.data.options import DataOptions
@@ -71,8 +72,22 @@ def _min_rating(files: Log, stored: Log, options: DataOptions) -> float:
     low = np.fmin.reduce(ratings, initial=1)
     high = np.fmax.reduce(ratings, initial=1 if in_files else USUAL_TOP_RATING)
     middle = float(low + high) / 2
+    if in_files and low <= 0 and high > 1 and options.unrated is None:
+        _require_real_lowest(ratings, float(low), middle)
     if high > 10 and np.count_nonzero(ratings < middle) > 0.8 * np.count_nonzero(~np.isnan(ratings)):
         raise DivrecError(
             f"the rating {high:g} is far above most others, so the scale is unclear; pass --min-rating"
         )
     return middle
+
+
+def _require_real_lowest(ratings: Floats, low: float, middle: float) -> None:
+    """Few people give the lowest rating. A heap of 0 or -1 is more often a mark for "not rated"."""
+    count, rated = np.count_nonzero(ratings == low), np.count_nonzero(~np.isnan(ratings))
+    if 20 * count > rated:
+        second = np.count_nonzero(ratings == ratings[ratings > low].min())
+        if 2 * count > rated or count > 3 * second:
+            raise DivrecError(
+                f"{count:,} of {rated:,} ratings are {low:g}; if that means not rated,"
+                f" pass --unrated {low:g}, and if it is the lowest rating, pass --min-rating {middle:g}"
+            )

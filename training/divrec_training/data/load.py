@@ -11,7 +11,8 @@ from divrec.errors import DivrecError
 from divrec.storage.users import Merge
 from divrec_training.data.attributes import type_names
 from divrec_training.data.changes import Changes
-from divrec_training.data.columns import Layout, Table
+from divrec_training.data.choice import choose_columns
+from divrec_training.data.columns import Layout, Source, Table
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.data.events import export_period, join_events
 from divrec_training.data.feedback import event_rules
@@ -20,7 +21,7 @@ from divrec_training.data.likes import k_core, liked_events, not_liked
 from divrec_training.data.log import STORED_EVENTS, read_log, stored_log
 from divrec_training.data.options import DataOptions
 from divrec_training.data.sources import read_source
-from divrec_training.data.summary import count
+from divrec_training.data.summary import count, count_groups
 from divrec_training.data.values import distinct
 
 
@@ -40,23 +41,18 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
     """Users, items and categories are in the order of their names, whatever the order of the rows."""
     stored = stored or Stored()
     files, live = stored_log(STORED_EVENTS.to_frame()), stored_log(stored.events)
-    tables: dict[str, Table] = {}
-    if options.interactions:
-        layout = Layout.of_interactions(options)
-        table = read_source(options.interactions, options.interactions_table, layout, options)
-        files = read_log(table, options, stored.deletions, stored.merges)
-        tables["interactions"] = table
-    elif not len(live):
+    if not options.interactions and not len(live):
         raise DivrecError("there are no interactions to read: pass --interactions")
+    tables = choose_columns(_sources(options), live.items.values)
+    if "interactions" in tables:
+        files = read_log(tables["interactions"], options, stored.deletions, stored.merges)
     user_ids = distinct(files.users.values, live.users.values)
     if user_ids.is_empty():
         raise DivrecError("every row belongs to a deleted user, so there is nothing to learn from")
 
     touched = distinct(files.items.values, live.items.values)
-    log = (tables["interactions"], files.items) if tables else None
-    source, catalogue, offer, settled = read_items(options, touched, log, stored.items)
-    if source:
-        tables["items"] = source
+    log = (tables["interactions"], files.items) if options.interactions else None
+    catalogue, offer, settled = read_items(options, tables.get("items"), touched, log, stored.items)
     category_names, item_categories = catalogue.category_rows()
 
     notes = [note for table in tables.values() for note in table.notes]
@@ -86,6 +82,7 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         "seen_only": seen_only,
         "outside_k_core": int(np.count_nonzero(~fitted)),
         **offer.summary,
+        **count_groups(catalogue.group_ids),
         "attributes": type_names(catalogue.attributes),
         "notes": notes,
     }
@@ -106,6 +103,14 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
         export=export,
         exported=settled.exported,
     )
+
+
+def _sources(options: DataOptions) -> dict[str, Source]:
+    wanted = [
+        (options.interactions, options.interactions_table, Layout.of_interactions(options)),
+        (options.items, options.items_table, Layout.of_items(options)),
+    ]
+    return {layout.kind: read_source(where, part, layout, options) for where, part, layout in wanted if where}
 
 
 def _source(table: Table) -> dict[str, Any]:

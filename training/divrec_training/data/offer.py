@@ -1,4 +1,4 @@
-"""Which items lists may hold: not those that are unlisted, out of stock or only a fee."""
+"""Which items lists may hold: not those that are unlisted, out of stock, a parent or only a fee."""
 
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ FEE = (
     f"^(({_WHICH} )*{_SERVICE}s?( (and )?{_SERVICE})*( {_CHARGE})?"
     f"|({_WHICH} )+{_CHARGE}|fees|charges|\\w+ (commission|surcharge))$"
 )
+NO_IDS = pl.Series(dtype=pl.String)
 
 
 class Offer(NamedTuple):
@@ -30,7 +31,12 @@ class Offer(NamedTuple):
     summary: dict[str, Any]
 
 
-def read_offer(catalogue: Descriptions, listed: pl.Series | None, unavailable: dict[str, pl.Series]) -> Offer:
+def read_offer(
+    catalogue: Descriptions,
+    listed: pl.Series | None,
+    unavailable: dict[str, pl.Series],
+    parents: pl.Series = NO_IDS,
+) -> Offer:
     """`listed` are the ids of the shop's products, or None when there is no items source."""
     item_ids, titles = catalogue.item_ids, pl.Series(catalogue.title_list(), dtype=pl.String)
     names = titles.zip_with(titles != "", item_ids)
@@ -39,11 +45,12 @@ def read_offer(catalogue: Descriptions, listed: pl.Series | None, unavailable: d
     if listed is not None:
         is_listed = item_ids.is_in(listed.implode())
         unlisted, fees = item_ids.filter(~is_listed), fees & ~is_listed
-    offered = ~fees & ~item_ids.is_in(pl.concat([unlisted, *unavailable.values()]).implode())
+    offered = ~fees & ~item_ids.is_in(pl.concat([unlisted, parents, *unavailable.values()]).implode())
     summary = {
         "offered_items": int(offered.sum()),
         "unlisted_items": {"count": len(unlisted), "examples": unlisted.head(5).to_list()},
         "unavailable_items": {name: len(ruled_out) for name, ruled_out in unavailable.items()},
+        "parent_items": len(parents),
         "fees": names.filter(fees).sort().to_list(),
     }
     return Offer(offered.to_numpy(writable=True), fees.to_numpy(writable=True), summary)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+import polars as pl
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -33,6 +34,12 @@ def count(rows: Interactions, users: int, item_categories: Ragged, categories: i
     }
 
 
+def count_groups(groups: pl.DataFrame) -> dict[str, int]:
+    """Of (item, group) pairs. A group of one item is not counted."""
+    shared = groups["value"].filter(groups["value"].is_duplicated())
+    return {"groups": shared.n_unique(), "items_in_groups": len(shared)}
+
+
 def print_summary(summary: dict[str, Any]) -> None:
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(style="bold", no_wrap=True)
@@ -52,7 +59,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Data", "a synthetic shop: every customer and product is made up"
     for role, source in summary.get("sources", {}).items():
         yield f"{role.capitalize()} from", source["name"]
-        yield "  columns", "; ".join(f"{role} = {_some(names)}" for role, names in source["columns"].items())
+        roles = {role: names for role, names in source["columns"].items() if role != "attribute"}
+        yield "  columns", "; ".join(f"{role} = {_some(names)}" for role, names in roles.items())
         if source["unused"]:
             yield "  not used", _some(source["unused"])
     yield "Rows read", f"{summary['rows_read']:,}"
@@ -77,11 +85,17 @@ def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for column, items in summary.get("unavailable_items", {}).items():
         if items:
             yield "  not available", f"{items:,} by {column!r} (--stock-column)"
+    if parents := summary.get("parent_items"):
+        yield "  parents", f"{parents:,}, whose variants are offered in their place"
     if fees := summary.get("fees"):
         yield "  fees", f"{len(fees):,}: {', '.join(dict.fromkeys(fees))}"
     if "offered_items" in summary:
         yield "  offered", f"{summary['offered_items']:,}"
     yield "Categories", f"{summary['categories']:,}; {summary['items_without_category']:,} items have none"
+    if groups := summary.get("groups"):
+        yield "Variant groups", f"{groups:,}, of {summary['items_in_groups']:,} items (--group-column)"
+    if attributes := summary.get("attributes"):
+        yield "Attributes", ", ".join(f"{name} ({kind})" for name, kind in attributes.items())
     yield "Time span", " to ".join(summary["time_span"] or ["no timestamps"])
     for note in summary.get("notes", []):
         yield "Note", note

@@ -6,7 +6,7 @@ import gzip
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,8 @@ import duckdb
 import polars as pl
 
 from divrec.errors import DivrecError
-from divrec_training.data.columns import HEADER_SEARCH_ROWS, Layout, Table
+from divrec_training.data.columns import HEADER_SEARCH_ROWS, Layout, Source
+from divrec_training.data.nested import may_be_nested, take_flattened
 from divrec_training.data.options import DataOptions
 
 PARSE_ERRORS = (duckdb.Error, pl.exceptions.ComputeError, csv.Error)
@@ -26,26 +27,43 @@ LAST_ROW = "\x04"
 NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
 
 
-def read_delimited(path: Path, layout: Layout, options: DataOptions) -> Table:
+def read_delimited(path: Path, layout: Layout, options: DataOptions) -> Source:
     with _parser(path) as (database, folder):
         return _read(database, path, _utf8_copy(path, folder, options.encoding), layout, options)
 
 
-def read_json(path: Path, layout: Layout, options: DataOptions) -> Table:
+def read_json(path: Path, layout: Layout, options: DataOptions) -> Source:
     with _parser(path) as (database, folder):
         copy = _utf8_copy(path, folder, options.encoding)
         header = database.read_json(str(copy), sample_size=2**62, maximum_depth=1).columns
+        if may_be_nested(layout, header):
+            found = database.read_json(
+                str(copy), sample_size=2**62, maximum_depth=4, map_inference_threshold=-1
+            )
+            columns = {name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)}
+            if set(columns.values()) != {"VARCHAR"}:
+                records = pl.DataFrame(database.read_json(str(copy), columns=columns, records="true"))
+                return take_flattened(str(path), records.lazy(), layout)
 
-        def read(roles: dict[int, str]) -> pl.DataFrame:
-            columns = {header[at]: "VARCHAR" for at in roles}
+        def read(positions: list[int]) -> pl.DataFrame:
+            columns = {header[at]: "VARCHAR" for at in positions}
             return pl.DataFrame(database.read_json(str(copy), columns=columns, records="true"))
 
         return layout.take(str(path), header, read)
 
 
+def _as_text(kind: Any) -> str:
+    """A record, or a list of records, whose fields are text. Anything else is text itself."""
+    record = kind.child if kind.id == "list" else kind
+    if record.id != "struct":
+        return "VARCHAR"
+    fields = duckdb.struct_type({name: "VARCHAR" for name, _ in record.children})
+    return f"{fields}[]" if kind.id == "list" else str(fields)
+
+
 def _read(
     database: duckdb.DuckDBPyConnection, path: Path, copy: Path, layout: Layout, options: DataOptions
-) -> Table:
+) -> Source:
     with copy.open(encoding="utf-8") as text:
         lines = list(islice(iter(lambda: text.readline(LINE_LIMIT), ""), HEADER_SEARCH_ROWS))
     if not "".join(lines).strip():
@@ -64,12 +82,8 @@ def _read(
         if top is None
         else [cell.replace("\x1f", separator) for cell in rows.pop(0)]
     )
-    quote = "" if separator == "::" else '"'  # such files are never quoted, and titles may begin with a mark
 
-    def read(roles: dict[int, str]) -> pl.DataFrame:
-        # When it pads short rows, DuckDB lets an open quotation swallow the rest. A last row shows it.
-        with copy.open("a", encoding="utf-8", newline="\n") as text:
-            text.write("\n" + separator.join([LAST_ROW] * len(header)) + "\n")
+    def parse(positions: list[int], quote: str) -> pl.DataFrame:
         relation = database.read_csv(
             str(copy),
             auto_detect=False,
@@ -83,10 +97,21 @@ def _read(
             null_padding=True,
             parallel=False,  # the parallel reader cannot both pad rows and allow line breaks in cells
         )
-        cells = pl.DataFrame(relation.select(*(f"c{at}" for at in roles)))
+        cells = pl.DataFrame(relation.select(*(f"c{at}" for at in positions)))
         if cells[-1, 0] != LAST_ROW:
             raise DivrecError(f"{path}: a quotation mark in row {len(cells):,} of the data is never closed")
         return cells.head(-1)
+
+    def read(positions: list[int]) -> pl.DataFrame:
+        # When it pads short rows, DuckDB lets an open quotation swallow the rest. A last row shows it.
+        with copy.open("a", encoding="utf-8", newline="\n") as text:
+            text.write("\n" + separator.join([LAST_ROW] * len(header)) + "\n")
+        # Between tabs a quotation mark is text, unless a spreadsheet wrote the file and they all pair up.
+        if separator == "\t" and not lines[top or 0].startswith('"'):
+            with suppress(DivrecError, *PARSE_ERRORS):
+                return parse(positions, '"')
+            return parse(positions, "")
+        return parse(positions, "" if separator == "::" else '"')  # such files are never quoted
 
     table = layout.take(str(path), header, read)
     table.note_skipped(sum(bool(line.strip()) for line in lines[: top or 0]))

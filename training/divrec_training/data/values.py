@@ -10,14 +10,17 @@ from divrec.model.arrays import Flags, Rows
 from divrec_training.data.columns import Table
 
 MAX_ID_LENGTH = 256
+ROUNDED = r"^\d[.,]\d+[eE]\+\d\d$"
 NOT_IDS = {
     r"\n": "spans lines, which points to a stray quotation mark",
-    r"^\d[.,]\d+[eE]\+\d\d$": "is a long number that a spreadsheet has rounded; export the ids as text",
+    ROUNDED: "is a long number that a spreadsheet has rounded; export the ids as text",
+    r'^\[\s*([{"\'].*|.*,.*)\]$': "is a list, not an id; export a row for each of its entries",
     r'^\{".*\}$': "is a JSON object, not an id; export the id as a field of its own",
 }
 YES = ["1", "1.0", "1,0", "true", "t", "yes", "y", "x"]
 NO = ["0", "0.0", "0,0", "false", "f", "no", "n", ""]
-BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "0000-00-00", "0000-00-00 00:00:00"]
+BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "(not set)", "[]"]
+BLANKS += ["0000-00-00", "0000-00-00 00:00:00"]
 DECIMAL_COMMA = r",(\d{1,2}|\d{4,})(e.*)?$|^-?0,|^-?\d{1,3}(\.\d{3}){2,}$|\.\d{3},"
 
 
@@ -28,7 +31,11 @@ class Coded(NamedTuple):
     values: pl.Series
 
     def holds(self, value: str | None) -> Flags:
-        matches = self.values.eq_missing(value).to_numpy()
+        return self.marked(self.values.eq_missing(value))
+
+    def marked(self, marks: pl.Series) -> Flags:
+        """The rows whose value has a mark."""
+        matches = marks.fill_null(False).to_numpy()
         return matches[self.codes] if matches.any() else np.zeros(len(self.codes), np.bool_)
 
     def where(self, keep: Flags) -> "Coded":
@@ -77,6 +84,7 @@ def single(table: Table, role: str) -> pl.Series:
 
 
 def ids(table: Table, role: str) -> Coded:
+    """A few ids that a spreadsheet has rounded are left for the caller to drop; see `rounded`."""
     cells = single(table, role)
     optional = role == "order"
     way_out = ", or pass --order-column none" if optional else ""
@@ -91,21 +99,29 @@ def ids(table: Table, role: str) -> Coded:
         values = blank_to_null(values)
     for pattern, problem in NOT_IDS.items():
         if len(bad := values.filter(values.str.contains(pattern))):
+            count = np.count_nonzero(rounded(Coded(codes, values)))
+            if (
+                pattern == ROUNDED
+                and not optional
+                and 2 * count < len(codes)
+                and count <= max(3, len(codes) / 20)
+            ):
+                continue
             raise table.reject(role, bad.sort()[0], problem + way_out)
     if len(long := values.filter(values.str.len_chars() > MAX_ID_LENGTH)):
         raise table.reject(
             role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have{way_out}"
         )
-    for word in sorted(values.filter(values.is_in(["NULL", "null", "None", "NaN", "nan", "#N/A"]))):
-        table.notes.append(
-            f"{table.name}: {word!r} is taken as one {role}'s id; only an empty cell is missing"
-        )
     return Coded(codes, without_point_zero(values))
+
+
+def rounded(ids: Coded) -> Flags:
+    return ids.marked(ids.values.str.contains(ROUNDED))
 
 
 def without_point_zero(text: pl.Series) -> pl.Series:
     """17850.0 is 17850 in a column of whole numbers. Among other names, "1.0" is a name like any other."""
-    whole = text.str.contains(r"^-?(0|[1-9]\d*)([.,]0+)?$").all()
+    whole = text.str.contains(r"^-?(0|[1-9]\d*)([.,]0+)?$|" + ROUNDED).all()
     return text.str.replace(r"[.,]0+$", "") if whole else text
 
 

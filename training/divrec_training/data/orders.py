@@ -1,0 +1,61 @@
+"""What an order's rows share, and which orders did not go through."""
+
+import re
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from divrec.model.arrays import Flags, Rows
+from divrec_training.data.columns import Table
+from divrec_training.data.names import UNDONE, spelling
+from divrec_training.data.stock import says_yes
+from divrec_training.data.values import blank_to_null, coded
+
+CANCELLED = (
+    r"cancel|refunded|^refund$|void|fail|declin|reject|denied|returned|^return$|chargeback|fraud|trash"
+)
+# As in "partially refunded", "not cancelled" or "cancellation requested".
+STILL_STANDS = r"part|^(no|un)|request"
+
+
+def filled_within_orders(orders: Rows, values: NDArray[Any], missing: Flags) -> NDArray[Any]:
+    """A missing value is its order's, if the order has only one. `orders` is -1 in a row without any."""
+    if not missing.any():
+        return values
+    donors = np.flatnonzero(~missing & (orders >= 0))
+    donor_of = np.full(orders.max() + 2, -1)
+    donor_of[orders[donors]] = donors
+    donor_of[orders[donors[values[donors] != values[donor_of[orders[donors]]]]]] = -1
+    takes = missing & (donor_of[orders] >= 0)
+    return np.where(takes, values[donor_of[orders]], values)
+
+
+def cancelled_rows(table: Table, orders: Rows | None) -> Flags | None:
+    """The rows that a status column marks as cancelled, refunded or the like."""
+    found = {}
+    for name in table.columns.get("status", []):
+        cells = table.frame.drop_in_place(f"status {name}")
+        if cells.dtype.is_nested() or cells.dtype == pl.Duration:
+            continue
+        codes, text = coded(cells)
+        text = blank_to_null(text.str.to_lowercase())
+        words = text.str.replace_all(r"[\W_]+", "")
+        marks = words.str.contains(CANCELLED) & ~words.str.contains(STILL_STANDS)
+        marks = marks | says_yes(text) if spelling(name) in UNDONE else marks
+        rows, blank = marks.fill_null(False).to_numpy()[codes], text.is_null().to_numpy()[codes]
+        if orders is not None and rows.any() and not re.search("item|line|return", spelling(name)):
+            # Some exports give an order's own fields on its first row alone.
+            later = ~pl.Series(orders).is_first_distinct().to_numpy() & (orders >= 0)
+            rows = filled_within_orders(orders, rows, blank) if blank[later].all() else rows
+        if rows.any():
+            found[name] = rows
+    if not found:
+        return None
+    cancelled: Flags = np.logical_or.reduce(list(found.values()))
+    table.notes.append(
+        f"rows that are cancelled or refunded according to {', '.join(map(repr, found))}, and so are not"
+        f" likes: {np.count_nonzero(cancelled):,} (--status-column)"
+    )
+    return cancelled
