@@ -85,3 +85,14 @@ def test_postgresql_types_survive_and_the_summary_has_no_password():
     assert rows_of(dataset) == [(user_id, item_id, 3600, 1)]
     assert categories_of(dataset) == {item_id: ["a, b", "c"]}
     assert url.password not in str(dataset.summary)
+
+
+@pytest.mark.parametrize("name", ["shop [1].db", "shop%20a.db", "shop?.db", "a:b#c@d.sqlite"])
+def test_a_file_name_is_never_taken_for_a_url_or_a_pattern(shop, tmp_path, name):
+    path = (tmp_path / "shop.db").rename(tmp_path / name)
+    for decoy in ("shop 1.db", "shop a.db", "shopx.db", "shop"):
+        (tmp_path / decoy).touch()
+    assert pairs_of(load_dataset(DataOptions(str(path), interactions_table="orders"))) == [
+        ("1", "007"),
+        ("2", "7"),
+    ]
