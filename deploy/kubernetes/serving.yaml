@@ -7,7 +7,7 @@ spec:
   selector:
     matchLabels: { app: divrec }
   strategy:
-    rollingUpdate: { maxUnavailable: 0 }
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
   template:
     metadata:
       labels: { app: divrec }
@@ -84,7 +84,9 @@ metadata:
 spec:
   scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: divrec }
   minReplicas: 2
-  maxReplicas: 10
+  # A worker takes up to 8 connections, and PostgreSQL allows 100 by default. With one more replica during a
+  # rollout, these take 80. For more, raise max_connections or put PgBouncer in between.
+  maxReplicas: 4
   metrics:
     - type: Resource
       resource:

@@ -48,7 +48,7 @@ tests:
         eval_time: 63m
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "The database is unreachable, so writes are refused." }
+            exp_annotations: { summary: "The database is unreachable or full, so writes are refused." }
 
   - interval: 1m
     input_series:

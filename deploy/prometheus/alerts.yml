@@ -21,7 +21,7 @@ groups:
         expr: divrec_database_up == 0
         for: 1m
         labels: { severity: critical }
-        annotations: { summary: "The database is unreachable, so writes are refused." }
+        annotations: { summary: "The database is unreachable or full, so writes are refused." }
 
       - alert: DivrecOverloaded
         expr: rate(divrec_shed_requests_total[2m]) > 0

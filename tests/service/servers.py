@@ -94,6 +94,12 @@ class Server:
             self.kill()
             raise
 
+    def drop_root(self):
+        """For those that refuse to run as root."""
+        if os.geteuid() == 0:
+            shutil.chown(self.folder, "nobody")
+            self.options["user"] = "nobody"
+
     def stop(self):
         self.process.send_signal(self.stop_signal)
         return self.process.wait(40)
@@ -135,9 +141,7 @@ class Postgres(Server):
         initdb = program("initdb")
         super().__init__()
         (self.folder / "password").write_text(PASSWORD)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            shutil.chown(self.folder, "nobody")
-            self.options["user"] = "nobody"
+        self.drop_root()
         options = [
             "-U",
             "divrec",
@@ -174,6 +178,27 @@ class Postgres(Server):
         return f"{self.url('postgres')}?options=-csearch_path={name}"
 
 
+class PgBouncer(Server):
+    """In transaction mode, with two connections to a new database that its clients take in turn."""
+
+    def __init__(self, postgres):
+        self._program = program("pgbouncer")
+        super().__init__()
+        self.drop_root()
+        with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(4))}")
+        self.url = f"postgresql://divrec:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+        (self.folder / "users").write_text(f'"divrec" "{PASSWORD}"\n')
+        (self.folder / "config").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_file = users\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [self._program, "config"]
+
+
 class Minio(Server):
     def __init__(self):
         self._program = program("minio")
@@ -201,14 +226,14 @@ class Minio(Server):
 
 
 class Site:
-    """The settings that a deployment's commands and servers share."""
+    """The settings that a deployment's commands and servers share. `program` is what starts divrec."""
 
-    def __init__(self, home, extra=None, **settings):
-        self.values, self.extra = {"home": home, **settings}, extra or {}
+    def __init__(self, home, extra=None, program=DIVREC, **settings):
+        self.values, self.extra, self.program = {"home": home, **settings}, extra or {}, program
         self.settings = Settings(**self.values)
 
     def but(self, **settings):
-        return Site(extra=self.extra, **self.values | settings)
+        return Site(extra=self.extra, program=self.program, **self.values | settings)
 
     @property
     def environment(self):
@@ -223,7 +248,7 @@ class Site:
             return registry.publish(model, provenance, force=True).manifest.version
 
     def run(self, *arguments):
-        command = [*DIVREC, *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=240)
 
 
@@ -312,7 +337,7 @@ class Service(Server):
         self.options["env"] = site.environment | {"TMPDIR": str(self.folder)}
 
     def command(self):
-        return [*DIVREC, "serve", "--port", str(self.port), "--workers", str(self.workers)]
+        return [*self.site.program, "serve", "--port", str(self.port), "--workers", str(self.workers)]
 
     def start(self):
         super().start()
@@ -364,3 +389,11 @@ class Service(Server):
     def everywhere(self, check):
         """Within the promised second, on every worker."""
         eventually(lambda: all(check(client) for client in self.clients), 1)
+
+
+def assert_refused(result, *causes):
+    """A command ended with one line that names these."""
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    line = result.stderr.splitlines()[-1]
+    assert line.startswith("Error: ")
+    assert all(cause in line for cause in causes), line

@@ -18,6 +18,7 @@ from divrec.storage.registry import Registry
 
 POLL_SECONDS = 0.1
 MODEL_POLL_SECONDS = 0.5
+WRITE_POLL_SECONDS = 1
 MAX_RETRY_SECONDS = 30
 # A database that leaves a poll unanswered for this long counts as down.
 SILENCE_SECONDS = 3
@@ -51,7 +52,13 @@ class Updater:
 
     @property
     def database_up(self) -> bool:
+        """Whether it can be read."""
         return self._reachable and time.monotonic() < self._answer_due
+
+    @property
+    def database_works(self) -> bool:
+        """Whether it can be written too."""
+        return self.database_up and not self._registry.database.writes_fail
 
     def start(self) -> None:
         """Each has its own thread, so that a slow download or a large catalogue delays nothing else."""
@@ -59,6 +66,7 @@ class Updater:
             (self._poll_users, POLL_SECONDS),
             (self._poll_items, POLL_SECONDS),
             (self._poll_model, MODEL_POLL_SECONDS),
+            (self._poll_writes, WRITE_POLL_SECONDS),
         ):
             threading.Thread(target=self._repeat, args=(poll, seconds), daemon=True).start()
 
@@ -98,13 +106,20 @@ class Updater:
             self._reachable, self._answer_due, self._users_at = True, math.inf, started
             if not was_reachable:
                 log.info("the database is back")
-        metrics.DATABASE_UP.set(self._reachable)
+        metrics.DATABASE_UP.set(self.database_works)
         metrics.CAUGHT_UP_AT.set(min(self._users_at, self._items_at))
 
     def _poll_items(self) -> None:
         started = time.time()
         self.refresh_items()
         self._items_at = started
+
+    def _poll_writes(self) -> None:
+        """After a failed write, no caller may send the next one that would show a recovery."""
+        metrics.DATABASE_UP.set(self.database_works)  # a frozen database keeps the poll of users from it
+        if self._registry.database.writes_fail:
+            self._registry.database.check_writable()
+            log.info("the database takes writes again")
 
     def _poll_model(self) -> None:
         active = next(iter(self._registry.lineage()), None)

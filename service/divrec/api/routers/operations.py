@@ -24,8 +24,8 @@ async def healthz() -> dict[str, str]:
 @router.get("/readyz", openapi_extra=NO_KEY)
 async def readyz(service: CurrentService) -> dict[str, str]:
     """A model is loaded and warm. Lists need nothing else, so a database outage leaves it ready."""
-    version, database_up = service.updater.snapshot.manifest.version, service.updater.database_up
-    return {"status": "ready", "model_version": version, "database": "up" if database_up else "down"}
+    version, is_up = service.updater.snapshot.manifest.version, service.updater.database_works
+    return {"status": "ready", "model_version": version, "database": "up" if is_up else "down"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse, openapi_extra=NO_KEY)
