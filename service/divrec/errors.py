@@ -1,3 +1,8 @@
+import errno
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
 class DivrecError(Exception):
     """A problem that the user can fix. The message is one line and names the cause."""
 

@@ -237,7 +237,7 @@ def test_sigterm_finishes_a_request_in_flight_and_a_damaged_model_gives_way(tmp_
         client.send(body[9:])
         assert json.load(client.getresponse()) == {"stored": 1, "duplicates": 0}
         assert service.process.wait(30) == 0
-        assert not list((tmp_path / "metrics").iterdir())
+        assert not list((tmp_path / "servers").iterdir())
 
 
 @pytest.mark.parametrize("workers", [1, 2])

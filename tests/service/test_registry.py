@@ -24,13 +24,13 @@ from tests.service.servers import PASSWORD, Site, free_port
 KILLED_WHILE_UPLOADING = """
 import os, signal
 from divrec.settings import Settings
-from divrec.storage import registry, store
+from divrec.storage import registry
 
-def names(manifest):
-    yield from list(manifest.checksums)[:5]
+def to_files(*arguments, whole=registry.to_files):
+    yield from list(whole(*arguments))[:5]
     os.kill(os.getpid(), signal.SIGKILL)
 
-store._names = names
+registry.to_files = to_files
 models = registry.Registry(Settings())
 models.publish(models.load()[0], registry.Provenance())
 """
@@ -120,7 +120,7 @@ def test_a_killed_run_publishes_nothing_and_is_pruned_later(site, registry, firs
     version = site.publish(*first.artifact)
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_WHILE_UPLOADING],
-        env=site.environment | {"TMPDIR": str(site.settings.home)},
+        env=site.environment,
     )
     assert killed.returncode == -signal.SIGKILL
     assert [manifest.version for manifest in registry.manifests()] == registry.lineage() == [version]
@@ -144,11 +144,11 @@ def test_s3_holds_versions_for_machines_that_share_only_the_database(tmp_path, f
     with trainer.but(home=tmp_path / "server").registry() as registry:
         for version in versions:
             assert np.array_equal(registry.load(version)[0].matching.items, first.model.matching.items)
-        assert sorted(path.name for path in tmp_path.glob("server/downloads/*")) == sorted(versions[1:])
-        (tmp_path / "server" / "downloads" / versions[1] / "popularity.npy").write_bytes(b"")
+        assert sorted(path.name for path in tmp_path.glob("server/downloads/*")) == sorted(versions[2:])
+        (tmp_path / "server" / "downloads" / versions[2] / "popularity.npy.copy").write_bytes(b"")
         with pytest.raises(DivrecError, match="damaged"):
-            registry.load(versions[1])
-        registry.load(versions[1])  # the bad copy was dropped
+            registry.load(versions[2])
+        registry.load(versions[2])  # the bad copy was dropped
         registry.prune(0)
     assert sorted(path.name for path in minio.folder.glob("data/models/a/b/*")) == sorted(versions[2:])
 

@@ -48,9 +48,10 @@ def test_sigterm_ends_a_server_whose_database_is_frozen(tmp_path, first, workers
                 assert client.recommend("u1").status == 200  # its thread is left waiting for the events
                 assert client.metric("stale_lists_total") == 1
                 eventually(lambda: client.metric("event_lag_seconds") > 3)
+                eventually(lambda: client.metric("database_up") == 0, 5)
                 service.process.terminate()
                 assert service.process.wait(GRACE_SECONDS) == 0
-    assert list((tmp_path / "metrics").iterdir()) == []
+    assert list((tmp_path / "servers").iterdir()) == []
 
 
 def test_a_dead_workers_counts_stay_and_its_gauges_go(tmp_path, first):
@@ -69,14 +70,14 @@ def test_a_dead_workers_counts_stay_and_its_gauges_go(tmp_path, first):
         assert old not in client.get("/metrics").json
 
 
-def test_servers_that_share_a_home_remove_only_the_metrics_of_dead_ones(tmp_path, first):
+def test_servers_that_share_a_home_remove_only_the_folders_of_dead_ones(tmp_path, first):
     site = Site(tmp_path)
     site.publish(*first.artifact)
     with Service(site, workers=1) as steady, Service(site, workers=1) as killed:
-        before = set((tmp_path / "metrics").iterdir())
+        before = set((tmp_path / "servers").iterdir())
         steady.clients[0].recommend("u1")
         killed.kill()
         killed.start()
-        after = set((tmp_path / "metrics").iterdir())
+        after = set((tmp_path / "servers").iterdir())
         assert (len(before), len(after), len(before & after)) == (2, 2, 1)
         assert [service.clients[0].metric("lists_total") for service in (steady, killed)] == [1, 0]

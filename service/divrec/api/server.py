@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from ipaddress import ip_address
 from multiprocessing import get_context, parent_process
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import uvicorn
@@ -19,8 +20,9 @@ from uvicorn.supervisors import Multiprocess
 
 from divrec.errors import DivrecError
 from divrec.monitoring import logs
-from divrec.monitoring.folder import FOLDER_VARIABLE, metrics_folder
+from divrec.monitoring.folder import FOLDER_VARIABLE, WORKER_BYTES, open_metrics
 from divrec.settings import Settings
+from divrec.storage.server_folder import server_folder
 from divrec.threads import single_threaded
 
 if TYPE_CHECKING:
@@ -45,9 +47,10 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
     # uvicorn takes these signals while it serves, and repeats them once it has shut down.
     signal.signal(signal.SIGTERM, _exit)
     signal.signal(signal.SIGINT, _exit)
-    with _bind(settings, host, port) as listener, metrics_folder(settings.home):
+    room = (workers + 1) * WORKER_BYTES
+    with _bind(settings, host, port) as listener, server_folder(settings.home, room) as folder:
         config = uvicorn.Config(
-            partial(_patient_worker if workers > 1 else _worker, settings),
+            partial(_patient_worker if workers > 1 else _worker, settings, folder),
             factory=True,
             workers=workers,
             http="divrec.api.protocol:Protocol",
@@ -64,7 +67,7 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
             timeout_worker_healthcheck=SILENT_WORKER_SECONDS,
         )
         if workers > 1:
-            _rehearse(settings)
+            _rehearse(settings, folder)
         else:
             config.load()
         address, port = listener.getsockname()[:2]
@@ -101,42 +104,43 @@ def _bind(settings: Settings, host: str, port: int) -> socket.socket:
         raise DivrecError(f"cannot listen on {host}:{port}: {error.strerror}") from error
 
 
-def _worker(settings: Settings) -> "FastAPI":
+def _worker(settings: Settings, folder: Path) -> "FastAPI":
+    open_metrics(folder)
     # Imported only now, after the thread limits and the metrics' folder are set, and never in a supervisor.
     from divrec.api.app import create_app
     from divrec.storage.registry import Registry
 
     sys.setswitchinterval(SWITCH_SECONDS)
-    app = create_app(settings, Registry(settings))
+    app = create_app(settings, Registry(settings, folder))
     gc.freeze()
     return app
 
 
-def _rehearse(settings: Settings) -> None:
+def _rehearse(settings: Settings, folder: Path) -> None:
     """Start a worker's state once in a passing process, so that a mistake gives one line and an exit.
-    It also compiles the loops and downloads the model once for all."""
+    It also compiles the loops and copies the model once for all."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        process.submit(_check, settings).result()
+        process.submit(_check, settings, folder).result()
 
 
-def _check(settings: Settings) -> None:
+def _check(settings: Settings, folder: Path) -> None:
     _stop_with_supervisor()
-    del os.environ[FOLDER_VARIABLE]  # this load is no worker's, so it stays out of the metrics
+    os.environ.pop(FOLDER_VARIABLE, None)  # this load is no worker's, so it stays out of the metrics
     from divrec.serving.service import Service
     from divrec.storage.registry import Registry
 
     logging.disable()
-    with Registry(settings) as registry:
+    with Registry(settings, folder) as registry:
         Service(settings, registry)
 
 
-def _patient_worker(settings: Settings) -> "FastAPI":
+def _patient_worker(settings: Settings, folder: Path) -> "FastAPI":
     """A replacement that starts during an outage waits: by failing it would stop the healthy workers."""
     graceful = signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _stop_with_supervisor()
     while True:
         try:
-            app = _worker(settings)
+            app = _worker(settings, folder)
         except DivrecError as error:
             log.error("this worker cannot start yet: %s", error)
             time.sleep(1)

@@ -47,7 +47,7 @@ CACHE_BREAKER_OPEN = Gauge(
 _events = Counter("divrec_events", "Events received.", ["result"])
 EVENTS_STORED, EVENTS_DUPLICATE = _events.labels("stored"), _events.labels("duplicate")
 DATABASE_UP = Gauge(
-    "divrec_database_up", "0 while any worker cannot reach the database.", multiprocess_mode="livemin"
+    "divrec_database_up", "0 while any worker cannot read or write the database.", multiprocess_mode="livemin"
 )
 
 _loads = Counter("divrec_model_loads", "Attempts to load a model.", ["result"])
@@ -73,3 +73,5 @@ MODEL_CREATED_AT = Gauge(
 DATABASE_UP.set(1)
 CAUGHT_UP_AT.set(math.inf)
 MODEL_CREATED_AT.set(math.inf)
+# So that its file is there for `open_metrics`. A scrape leaves out the series that are 0.
+MODEL_WORKERS.labels("")

@@ -2,13 +2,12 @@
 
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, select
 
 from divrec.errors import DivrecError
-from divrec.model.artifact import Manifest, Provenance, save
+from divrec.model.artifact import Manifest, Provenance, describe, to_files
 from divrec.model.contents import Model
 from divrec.settings import Settings
 from divrec.storage.database import Database
@@ -28,10 +27,10 @@ class Published(NamedTuple):
 
 
 class Registry:
-    """Close it, or use it in a `with` block."""
+    """Close it, or use it in a `with` block. For `scratch`, see `Store`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._store = Store(settings)
+    def __init__(self, settings: Settings, scratch: Path | None = None) -> None:
+        self._store = Store(settings, scratch)
         self.database = Database(settings)
         self.database.migrate()
 
@@ -44,15 +43,21 @@ class Registry:
     def close(self) -> None:
         self.database.close()
 
+    def check_ready_to_publish(self, new_store: bool = False) -> None:
+        """Raise now what would otherwise end a long training, or leave the servers without their model."""
+        self.database.check_writable()
+        if not new_store:
+            self._check_own_store()
+        self._store.check_writable()
+
     def publish(self, model: Model, provenance: Provenance, force: bool = False) -> Published:
         """Store a new version, and activate it unless there is cause to withhold it."""
-        with TemporaryDirectory(prefix="divrec-") as scratch:
-            manifest = save(model, provenance, Path(scratch))
-            # Recorded before the upload, so that `prune` can find what a killed run leaves.
-            with self.database.writing() as (connection, [sequence]):
-                row = {"version": manifest.version, "manifest": manifest.model_dump_json()}
-                connection.execute(models.insert().values(**row, sequence=sequence, complete=False))
-            self._store.put(manifest, Path(scratch))
+        manifest = describe(model, provenance.model_copy(update={"store": self._store.identity}))
+        # Recorded before the upload, so that `prune` can find what a killed run leaves.
+        with self.database.writing() as (connection, [sequence]):
+            row = {"version": manifest.version, "manifest": manifest.model_dump_json()}
+            connection.execute(models.insert().values(**row, sequence=sequence, complete=False))
+        self._store.put(manifest.version, to_files(model, manifest))
         with self.database.writing() as (connection, [sequence]):
             connection.execute(
                 models.update().where(models.c.version == manifest.version).values(complete=True)
@@ -107,6 +112,7 @@ class Registry:
 
     def prune(self, keep: int) -> list[str]:
         """Remove all but the newest `keep` versions. The active and the previous one always stay."""
+        self._check_own_store()
         complete = select(models.c.version).where(models.c.complete).order_by(models.c.sequence.desc())
         with self.database.writing() as (connection, _):
             spared = {
@@ -128,6 +134,16 @@ class Registry:
             with self.database.writing() as (connection, _):
                 connection.execute(models.delete().where(models.c.version == version))
         return removed
+
+    def _check_own_store(self) -> None:
+        """The active model may be missing only from the store that it was published to, which has lost it."""
+        for active in map(self.manifest, self.lineage()[:1]):
+            if active.store != self._store.identity and not self._store.holds(active.version):
+                raise DivrecError(
+                    f"the database's active model, {active.version}, is not in this store"
+                    f" ({self._store.place}), so the servers that share the database use another one:"
+                    " set DIVREC_STORE_URL to theirs or, if that is lost, run `divrec train --new-store`"
+                )
 
 
 def _manifest(connection: Connection, version: str | None) -> Manifest:

@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 from pathlib import Path
@@ -28,6 +29,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> f
 @click.option("--config", "config_path", type=Path, metavar="FILE", help="TOML to lay over the preset.")
 @events_option
 @click.option("--force", is_flag=True, help="Activate the model even if there is cause to withhold it.")
+@click.option("--new-store", is_flag=True, help="Publish here, as the store of the active model is lost.")
 @click.option(
     "--every", default=NEVER, callback=_seconds, metavar="PERIOD", help="Keep training, as in 30m, 6h or 1d."
 )
@@ -38,6 +40,7 @@ def train(
     config_path: Path | None,
     with_events: bool,
     force: bool,
+    new_store: bool,
     every: float | None,
 ) -> None:
     """Train a model, publish it and activate it."""
@@ -46,13 +49,18 @@ def train(
         repeat([sys.executable, *sys.orig_argv[1:], "--every", NEVER], every)
 
     from divrec.settings import Settings
+    from divrec.storage.registry import Registry
     from divrec_training.config import load_config
     from divrec_training.data.load import load_dataset
     from divrec_training.job import train_and_publish
     from divrec_training.stored import read_stored
 
     settings, config = Settings(), load_config(preset, config_path)
-    reading = read_stored(settings, with_events)
-    dataset = load_dataset(data, reading.stored)
-    if not train_and_publish(dataset, config, seed, settings, force, reading.stamp):
-        sys.exit(WITHHELD)
+    # It stays open, which keeps a restore from replacing the database between reading and publishing.
+    with Registry(settings) as registry:
+        if os.environ.get("RANK", "0") == "0":  # torchrun's other processes publish nothing
+            registry.check_ready_to_publish(new_store)
+        reading = read_stored(settings, with_events)
+        dataset = load_dataset(data, reading.stored)
+        if not train_and_publish(dataset, config, seed, settings, force, reading.stamp):
+            sys.exit(WITHHELD)
