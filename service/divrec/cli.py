@@ -18,6 +18,8 @@ COMMANDS = {
     "serve": "divrec.commands.serve",
     "export": "divrec.commands.export",
     "models": "divrec.commands.models",
+    "backup": "divrec.commands.backup",
+    "restore": "divrec.commands.backup",
 }
 EXTRA_OF_MODULE = {
     "faiss": "cpu",
