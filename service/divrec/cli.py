@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from divrec.errors import DivrecError
+from divrec.errors import NO_ROOM, DivrecError
 
 # Named, not imported: the service package never depends on the training one.
 COMMANDS = {
@@ -53,11 +53,25 @@ def main() -> None:
     try:
         cli()
     except DivrecError as error:
-        _fail(str(error))
+        _fail(f"{error}{_advice_on_room(error.__cause__)}")
+    except OSError as error:
+        if not (advice := _advice_on_room(error)):
+            raise
+        _fail(f"{error}{advice}")
     except ModuleNotFoundError as error:
+        if error.name == "fcntl":
+            _fail("divrec does not run on Windows itself; use WSL 2 or Docker")
         if not (extra := EXTRA_OF_MODULE.get(error.name or "")):
             raise
         _fail(f"{error.name} is not installed; in the divrec checkout, run: pip install '.[{extra}]'")
+
+
+def _advice_on_room(error: BaseException | None) -> str:
+    """A failed write does not say on which disk."""
+    if not (isinstance(error, OSError) and error.errno in NO_ROOM):
+        return ""
+    scratch = os.environ.get("TMPDIR") or "/tmp"
+    return f"; free some space or, if it is {scratch} that is full, set TMPDIR to a folder on a larger disk"
 
 
 def _fail(message: str) -> NoReturn:

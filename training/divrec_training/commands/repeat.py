@@ -16,8 +16,11 @@ def repeat(command: list[str], seconds: float) -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     while True:
         due = time.monotonic() + seconds
-        status = _run(command)
-        ending = f"was killed by signal {-status}" if status < 0 else f"ended with exit status {status}"
+        try:
+            status = _run(command)
+            ending = f"was killed by signal {-status}" if status < 0 else f"ended with exit status {status}"
+        except OSError as error:  # such as a full TMPDIR, which may have room again next time
+            ending = f"could not start ({error})"
         wait = max(due - time.monotonic(), 0)
         click.echo(f"The run {ending}; the next starts in {wait:.0f} s.", err=True)
         time.sleep(wait)
