@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
+from divrec.compiled import compiled
+from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows, starts_of
 from divrec.model.contents import RUNG_ENDS, Appetite
 from divrec.ranking.appetite import appetites, overlaps, varieties
 from divrec.ranking.question import Query
@@ -115,16 +116,26 @@ def _outcome(samples: list[_Sample], variety: Variety, weights: Floats, length: 
     )
     lists = [sample.pool.rows.take(places) for sample, places in zip(samples, picks, strict=True)]
     worths = [sample.worths.take(places, axis=0) for sample, places in zip(samples, picks, strict=True)]
-    categories = variety.categories.take(np.concatenate(lists))
-    users = np.repeat(np.arange(len(lists)), list(map(len, lists)))
-    covered = np.zeros((len(lists), variety.category_count), np.bool_)
-    covered[users[categories.owners], categories.values] = True
+    listed = Ragged(starts_of(list(map(len, lists))), np.concatenate(lists))
     hits, chances = np.concatenate(worths).T
     return Outcome(
-        np.bincount(users, hits, len(lists)).astype(np.float64),
+        np.bincount(listed.owners, hits, len(lists)).astype(np.float64),
         float(chances.sum()),
-        int(np.count_nonzero(covered)),
+        _coverage(listed, variety.categories, variety.category_count),
     )
+
+
+@compiled
+def _coverage(lists: Ragged, item_categories: Ragged, category_count: int) -> int:
+    """The number of categories in each list, summed."""
+    starts, categories = item_categories
+    last_list, total = np.full(category_count, -1, np.int32), 0
+    for number in range(len(lists.starts) - 1):
+        for row in lists.values[lists.starts[number] : lists.starts[number + 1]]:
+            for at in range(starts[row], starts[row + 1]):
+                total += last_list[categories[at]] != number
+                last_list[categories[at]] = number
+    return total
 
 
 def _stretch_weight(samples: list[_Sample], variety: Variety, earlier: list[float], budget: float) -> float:

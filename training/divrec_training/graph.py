@@ -60,6 +60,19 @@ class Graph:
         logs = np.log(counts + 0.2)
         return np.asarray(logs - np.average(logs, weights=counts), np.float32)
 
+    def category_ranks(self) -> Rows:
+        """0 for the category with the most likes. An item's likes are shared among its categories."""
+        categories = self.item_categories
+        shares = ((self.popularity() + 0.5) / categories.lengths)[categories.owners]
+        return np.argsort(np.argsort(-np.bincount(categories.values, shares), kind="stable")).astype(np.int32)
+
+    def main_categories(self, most: int) -> Ragged:
+        """Each item's categories, but only the `most` best ranked of one that has more."""
+        categories = self.item_categories
+        owners = categories.owners
+        order = np.lexsort((self.category_ranks()[categories.values], owners))
+        return categories.where(np.argsort(order) - categories.starts[owners] < most)
+
     def matrix(self, values: Floats) -> "csr_array[np.float32]":
         """Users x items, with one of `values` for each like."""
         # scipy sorts indices in place, which would scramble the order of the histories.

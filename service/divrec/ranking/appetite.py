@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Ragged
 from divrec.model.contents import Appetite
-from divrec.ranking.encode import category_bound, clear_categories
+from divrec.ranking.encode import category_table, clear_categories
 
 # A history counts as much as the average one once it has this many items beyond its first.
 APPETITE_PRIOR = 4.0
@@ -36,17 +36,17 @@ def overlaps(likes: Ragged, item_categories: Ragged) -> NDArray[np.float64]:
     Unlike entropy, this does not grow with the history's length.
     """
     starts, categories = item_categories
-    totals = np.zeros(category_bound(likes.values, item_categories))
+    totals = category_table(likes.values, item_categories)
     result = np.zeros(len(likes.starts) - 1)
     for user in range(len(result)):
         items = likes.values[likes.starts[user] : likes.starts[user + 1]]
+        clear_categories(totals, items, item_categories)
         for item in items:
             for at in range(starts[item], starts[item + 1]):
                 share = 1 / (starts[item + 1] - starts[item])
                 result[user] += share * totals[categories[at]]
                 totals[categories[at]] += share
         result[user] /= max(len(items) * (len(items) - 1) / 2, 1)
-        clear_categories(totals, items, item_categories)
     return result
 
 

@@ -61,11 +61,12 @@ def neighbour_shares(
     over the number of the user's likes in the item's category, averaged over the item's categories.
     """
     starts, categories = item_categories
-    counts = np.zeros(category_bound(likes.values, item_categories))
+    counts = category_table(likes.values, item_categories)
     shares = np.empty(len(likes.values), np.float32)
     for user in range(len(likes.starts) - 1):
         first, end = likes.starts[user], likes.starts[user + 1]
         items = likes.values[first:end]
+        clear_categories(counts, items, item_categories)
         for item in items:
             for at in range(starts[item], starts[item + 1]):
                 counts[categories[at]] += 1
@@ -79,17 +80,17 @@ def neighbour_shares(
             total += weights[place]
         for place in range(len(items)):
             shares[first + place] = weights[place] / total
-        clear_categories(counts, items, item_categories)
     return shares
 
 
 @compiled
-def category_bound(items: Rows, item_categories: Ragged) -> int:
+def category_table(items: Rows, item_categories: Ragged) -> NDArray[np.float64]:
+    """Room for a number for each of their categories. Clear only those in use: there may be very many."""
     bound = 0
     for item in items:
         for at in range(item_categories.starts[item], item_categories.starts[item + 1]):
             bound = max(bound, item_categories.values[at] + 1)
-    return bound
+    return np.empty(bound)
 
 
 @compiled

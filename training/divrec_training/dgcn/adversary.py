@@ -1,7 +1,21 @@
 """Equation 5: a category classifier behind a gradient reversal layer."""
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
+
+from divrec.model.arrays import Offsets
+from divrec_training.graph import Graph
+
+# A step's cost grows with the classes, so their number follows the likes.
+LIKES_PER_CLASS, CLASS_RANGE = 50, (1024, 4096)
+
+
+def classes_of(graph: Graph) -> Offsets:
+    """Each category's class. Where there are too many, the least liked ones share the last."""
+    most = int(np.clip(len(graph.likes.values) // LIKES_PER_CLASS, *CLASS_RANGE))
+    has_own = graph.category_ranks() < most
+    return np.where(has_own, has_own.cumsum() - 1, most).astype(np.int64)
 
 
 def reverse_gradient(values: Tensor, gamma: float) -> Tensor:
@@ -12,12 +26,12 @@ def reverse_gradient(values: Tensor, gamma: float) -> Tensor:
 class Adversary(nn.Module):
     """The classifier lowers its cross entropy; the encoder raises it, weighted by gamma."""
 
-    def __init__(self, width: int, category_count: int, gamma: float) -> None:
+    def __init__(self, width: int, class_count: int, gamma: float) -> None:
         super().__init__()
-        self.classifier = nn.Linear(width, category_count, bias=False)
+        self.classifier = nn.Linear(width, class_count, bias=False)
         self.gamma = gamma
 
-    def forward(self, item_vectors: Tensor, categories: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, item_vectors: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """The loss and the accuracy."""
         logits = self.classifier(reverse_gradient(item_vectors, self.gamma))
-        return functional.cross_entropy(logits, categories), (logits.argmax(1) == categories).float().mean()
+        return functional.cross_entropy(logits, classes), (logits.argmax(1) == classes).float().mean()

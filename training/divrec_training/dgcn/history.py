@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from divrec.model.contents import Embedding
@@ -32,11 +32,13 @@ class HistoryEncoder(Encoder):
             embedding_table(graph.item_count, self.width),
             embedding_table(graph.item_count, self.width),
         )
-        self.categories = embedding_table(graph.category_count, self.width)
         starts, values = graph.item_categories
         lengths = graph.item_categories.lengths[:, None]
         slots = np.arange(min(int(np.ceil(np.quantile(lengths, 0.9))), MAX_CATEGORY_INPUTS))
-        self._category_rows = torch.tensor(values[starts[:-1, None] + slots % lengths], device=device).long()
+        # Every step updates the whole table, so it holds only the categories that are an input.
+        used, rows = np.unique(values[starts[:-1, None] + slots % lengths], return_inverse=True)
+        self.categories = nn.Parameter(embedding_table(graph.category_count, self.width).detach()[used])
+        self._category_rows = torch.tensor(rows, device=device)
         shares = (slots < lengths) / np.minimum(lengths, len(slots))
         self._category_shares = torch.tensor(shares, dtype=torch.float32, device=device)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from divrec.model.contents import Embedding
-from divrec_training.dgcn.adversary import Adversary
+from divrec_training.dgcn.adversary import Adversary, classes_of
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.convolution import ConvolutionEncoder
 from divrec_training.dgcn.history import HistoryEncoder
@@ -18,7 +18,7 @@ from divrec_training.embeddings import recall_of
 from divrec_training.graph import Graph, Holdout
 from divrec_training.sampling import RowSampler
 
-# The adversary's loss is estimated on this many of a batch's items, as its cost grows with the categories.
+# The adversary's loss is estimated on this many of a batch's items, as its cost grows with the classes.
 ADVERSARY_ITEMS = 256
 # While the learning rate falls, later epochs are steadier: a dip in recall this small is taken for noise.
 ANNEALING_TOLERANCE = 0.02
@@ -57,7 +57,8 @@ class Dgcn(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = ENCODERS[config.encoder](graph, config, device)
-        self.adversary = Adversary(self.encoder.width, graph.category_count, config.gamma)
+        self.classes = torch.tensor(classes_of(graph), device=device)
+        self.adversary = Adversary(self.encoder.width, int(self.classes.max()) + 1, config.gamma)
         self.positives = PositiveSampler(graph, config, device)
         self.negatives = NegativeSampler(graph.item_categories, config.beta, device)
         self.popular = RowSampler((graph.popularity(config.half_life or torch.inf) + 0.5) ** 0.5, device)
@@ -77,7 +78,7 @@ class Dgcn(nn.Module):
             positives, torch.cat([negatives, users @ shared.T], dim=1), batch.real
         )
         categories = self.negatives.categories_of.draw(own.flatten()[:ADVERSARY_ITEMS], 1)[:, 0]
-        return torch.stack([loss, *self.adversary(own_items[:ADVERSARY_ITEMS], categories)])
+        return torch.stack([loss, *self.adversary(own_items[:ADVERSARY_ITEMS], self.classes[categories])])
 
 
 def fit_dgcn(

@@ -13,6 +13,9 @@ from divrec_training.graph import Graph
 from divrec_training.pdgan.config import KernelConfig
 from divrec_training.pdgan.sets import diverse_sets, similar_sets
 
+# Each draw of an item reads all of its categories, so the kernel learns from only this many.
+MAX_ITEM_CATEGORIES = 16
+
 
 def log_determinants(factors: Tensor, present: Tensor, ridge: float) -> Tensor:
     """log det(I + A A' / ridge) for each set. `factors` is sets x size x rank; absent rows add nothing."""
@@ -37,7 +40,7 @@ def likelihood_loss(diverse: Tensor, present: Tensor, everything: Tensor, ridge:
 class Factors(nn.Module):
     def __init__(self, graph: Graph, config: KernelConfig) -> None:
         super().__init__()
-        self.config, self.item_categories = config, graph.item_categories
+        self.config, self.item_categories = config, graph.main_categories(MAX_ITEM_CATEGORIES)
         self.category_counts = torch.tensor(graph.item_categories.lengths, dtype=torch.float32)
         spread = config.rank**-0.5
         own_spread = 0.1 * spread if config.category_factors else spread
@@ -61,10 +64,11 @@ class Factors(nn.Module):
 
 def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) -> Floats:
     """A, items x rank. It is small enough to learn on the CPU."""
-    likes, categories = graph.likes, graph.item_categories
+    model = Factors(graph, config)
+    likes, categories = graph.likes, model.item_categories
     of_likes = categories.take(likes.values)
     liked_in = Ragged.from_pairs(of_likes.values, likes.values[of_likes.owners], graph.category_count)
-    model, owners, items = Factors(graph, config), likes.owners, np.arange(graph.item_count)
+    owners, items = likes.owners, np.arange(graph.item_count)
     optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.steps)
     for _ in range(config.steps):
