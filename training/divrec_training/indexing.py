@@ -58,7 +58,7 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
     if len(items) > EXACT_UP_TO:
         users = random.permutation(np.flatnonzero(np.diff(model.event_starts)))[: 2 * CHECKED_USERS]
         examples, checked = users[::2], users[-1::-2].tolist()
-        catalogue = Catalogue(model)
+        catalogue = Catalogue(_without_sigmoids(model))
         exact = Recommender(catalogue)
         retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
         baseline = _expected_hits(exact, checked)
@@ -116,13 +116,21 @@ def approximation(
     return _serialised(index)
 
 
+def _without_sigmoids(model: Model) -> Model:
+    """The same lists, scored by log-chances. A sigmoid puts all good items near 1, and hides their loss."""
+    placements = {
+        name: replace(placement, scorer=replace(placement.scorer, sigmoid=False))
+        for name, placement in model.placements.items()
+    }
+    return replace(model, placements=placements)
+
+
 def _expected_hits(recommender: Recommender, users: list[int]) -> NDArray[np.float64]:
     """Users x lengths: the log of a list's total chance of being liked, up to a constant for each user."""
-    is_chance = recommender.model.placements["for_you"].scorer.sigmoid
 
     def total(user: Profile, k: int) -> float:
         scores = recommender.recommend(recommender.question(user, Query(k, diversity=0))).scores
-        return float(np.log(scores.sum() + 1e-9) if is_chance else np.logaddexp.reduce(scores, initial=-1e9))
+        return float(np.logaddexp.reduce(scores, initial=-1e9))
 
     return np.array([[total(user, k) for k in CHECKED_LENGTHS] for user in map(recommender.profile, users)])
 
