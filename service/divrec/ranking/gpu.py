@@ -1,6 +1,5 @@
 """A flat Faiss index on the GPU. Faiss's GPU objects are not thread-safe, so one thread owns them all."""
 
-import subprocess
 import sys
 import weakref
 from collections import deque
@@ -14,6 +13,7 @@ import faiss
 import numpy as np
 
 from divrec.model.arrays import Floats, Offsets
+from divrec.probe import failure_of
 
 MAX_RESULTS = 2048
 # Faiss would otherwise take 1.5 GiB in every worker.
@@ -27,9 +27,19 @@ def problem() -> str | None:
         return "faiss-cpu and faiss-gpu overwrite each other; uninstall both, then install one"
     if not hasattr(faiss, "StandardGpuResources"):
         return "this is the CPU build of Faiss (the gpu extra, in place of cpu, has the other)"
-    # A broken driver makes Faiss abort the process, so another process asks.
-    probe = [sys.executable, "-c", "import faiss, sys; sys.exit(faiss.get_num_gpus() == 0)"]
-    return "Faiss finds no usable GPU" if subprocess.run(probe, capture_output=True).returncode else None
+    failure = failure_of(f"from {__name__} import try_search; try_search()")
+    return failure and f"Faiss cannot search on a GPU ({failure})"
+
+
+def try_search() -> None:
+    """Faiss also counts the GPUs that it has no code for, and aborts the process at the first search."""
+    if not faiss.get_num_gpus():
+        sys.exit("it finds none, or the driver is too old")
+    items = np.eye(8, dtype=np.float32)
+    index = flat_on_gpu(len(items))
+    index.add(items)
+    if index.search(items, 1)[1].ravel().tolist() != list(range(len(items))):
+        sys.exit("its results are wrong")
 
 
 def flat_on_gpu(dimensions: int) -> Any:

@@ -1,6 +1,7 @@
 """DGCN's training loop, for either encoder and either loss."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,13 @@ from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.convolution import ConvolutionEncoder
 from divrec_training.dgcn.history import HistoryEncoder
 from divrec_training.dgcn.samplers import NegativeSampler, PositiveSampler
-from divrec_training.distributed import average_gradients, gathered, process_count, start_together
+from divrec_training.distributed import (
+    average_gradients,
+    gathered,
+    process_count,
+    start_together,
+    with_others,
+)
 from divrec_training.embeddings import recall_of
 from divrec_training.graph import Graph, Holdout
 from divrec_training.sampling import RowSampler
@@ -92,6 +99,17 @@ def fit_dgcn(
 
     None trains for all of the config's epochs.
     """
+    with with_others(partial(_fit, graph, config, until)):
+        return _fit(graph, config, until, device, on_epoch)
+
+
+def _fit(
+    graph: Graph,
+    config: DgcnConfig,
+    until: Holdout | int | None,
+    device: torch.device,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> Fitted:
     model = Dgcn(graph, config, device)
     optimiser = torch.optim.Adam(
         model.parameters(),
