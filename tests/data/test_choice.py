@@ -41,6 +41,14 @@ from tests.data.helpers import load, pairs_of, roles_of
         ("user,item,qty_shipped\nu,a,0", "quantity", None),
         ("user,item,name\nu,a,Ann", "order", None),
         ("user,item,order\nu,a,1\nv,a,1", "order", None),
+        ("Email (Billing),sku\nu,a", "user", "Email (Billing)"),
+        ("id_customer,id_product,id_order\n1,2,3", "order", "id_order"),
+        ("user,item_id,sku\n" + "".join(f"u,{line},{line % 15}\n" for line in range(300)), "item", "sku"),
+        ("user,item,label\nu,a,1\nu,b,0", "rating", "label"),
+        ("user,item,label\nu,a,1\nu,b,7", "rating", None),
+        ("user,item,product_name_length\nu,a,40", "title", None),
+        ("user,item,valid\nu,a,0", "status", None),
+        ("user,item,category,product_type\nu,a,Uncategorized,Hats", "category", "product_type"),
         ("user,item,subscription_status\nu,a,cancelled", "status", None),
     ],
 )
@@ -78,6 +86,26 @@ def test_one_message_names_every_flag(tmp_path):
     assert pairs_of(load(tmp_path, log, "thing,size\na,1", **flags)) == [("1", "a")]
 
 
+def test_the_message_also_names_the_flags_that_the_values_need(tmp_path):
+    log = "user,product_id,sku,date,event,rating\nu,1,a,01/02/2024,nudge,0\nu,2,b,03/04/2024,buy,0\n"
+    log += "user,product_id,sku,date,event,rating\nu,3,c,03/04/2024,buy,9\n"
+    needed = {
+        "item_column": "sku",
+        "date_format": "day-first",
+        "event_weights": (("nudge", 0.5),),
+        "unrated": 0,
+    }
+    flags = {}
+    for name, value in needed.items():
+        with pytest.raises(DivrecError) as refusal:
+            load(tmp_path, log, **flags)
+        named = [each for each in needed if f"--{each.replace('_', '-')}" in str(refusal.value)]
+        assert named == [each for each in needed if each not in flags]
+        assert "is not a" not in str(refusal.value)  # as the repeated header is not
+        flags[name] = value
+    assert len(pairs_of(load(tmp_path, log, **flags))) == 3
+
+
 def test_a_reading_that_drops_most_rows_stops(tmp_path):
     text = "user,sku\nu,a\nv,\nw,\n"
     with pytest.raises(DivrecError, match=r"2 have no item id in 'sku'.*--item-column.*--allow-dropped"):
@@ -96,9 +124,33 @@ def test_a_few_rounded_ids_are_dropped_and_many_are_an_error(tmp_path):
         load(tmp_path, text + "u,4.71E+12\n" * 10)
 
 
-def test_a_list_in_a_cell_is_no_id(tmp_path):
-    with pytest.raises(DivrecError, match="in 'items' is a list"):
-        load(tmp_path, 'user,items\nu,"[1, 2]"', item_column="items")
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('user,item\nu,"[1, 2]"', "in 'item' is a list"),
+        ('user,item\nu,a\nv,b\nw,"a, b"\nx,"b, c"', "'a, b' in 'item' lists several items"),
+        ("user,Line 1 SKU,Line 2 SKU\nu,a,b\nv,a,\nw,b,", "'Line 1 SKU' and 'Line 2 SKU' may hold several"),
+        ("user,details\nu,a|b", "found no item column"),
+    ],
+)
+def test_several_items_in_a_row_are_no_id(tmp_path, text, problem):
+    with pytest.raises(DivrecError, match=f"{problem}.*export a row for each"):
+        load(tmp_path, text)
+
+
+def test_names_with_commas_are_ids(tmp_path):
+    text = 'user,item\nu,"Salt, fine"\nu,"Salt, coarse"\nu,Pepper'
+    assert load(tmp_path, text).item_ids == ["Pepper", "Salt, coarse", "Salt, fine"]
+
+
+def test_an_apostrophe_before_digits_is_a_spreadsheets(tmp_path):
+    dataset = load(tmp_path, "user,sku\nu,007\nu,'tis", "sku\n'007\n'tis")
+    assert dataset.item_ids == ["'tis", "007"]
+
+
+def test_a_note_names_a_fuller_column(tmp_path):
+    dataset = load(tmp_path, "user,sku,product_name\nu,,A\nu,b,B\nu,c,C")
+    assert "'product_name' is fuller than 'sku' (--item-column)" in dataset.summary["notes"][0]
 
 
 def test_files_may_name_their_columns_differently(tmp_path):

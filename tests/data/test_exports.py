@@ -260,3 +260,35 @@ def test_typed_headers_and_tabs_without_quoting(tmp_path):
     dataset = load(tmp_path, log, items)
     assert rows_of(dataset) == [("1", "2", 8, 1), ("1", "1", 9, 0)]
     assert (dataset.titles, dataset.category_names) == (['"Quoted" film', '"Open'], ["Drama", "War"])
+
+
+def test_prestashop(tmp_path):
+    orders = export(
+        "id_order,reference,id_shop,id_customer,id_cart,current_state,valid,date_add,date_upd,id_order_detail,"
+        "product_id,product_attribute_id,product_name,product_quantity,product_quantity_in_stock,product_price",
+        "id_order,id_customer,product_id,valid",
+        "1~4~10~1",
+        "2~5~11~0",
+        every={"date_add": "2025-03-01 10:00:00", "product_quantity": 1, "product_quantity_in_stock": 0},
+        separator=";",
+    )
+    products = (
+        "id_product;Active (0/1);Name *;Categories (x,y,z...);On sale (0/1);Quantity;"
+        "Available for order (0 = No, 1 = Yes)\n"
+        "10;1;Mug;Home,Home > Mugs;0;3;1\n11;0;Pot;Home,Home > Pots;0;3;1\n12;1;Pan;Home,Home > Pots;0;3;0\n"
+    )
+    dataset = load(tmp_path, orders, products)
+    assert (liked(dataset), offered(dataset)) == ([("4", "10")], ["10"])
+    assert categories_of(dataset)["10"] == ["Home", "Home > Mugs"]
+
+
+def test_orders_from_an_api(tmp_path):
+    lines = [{"id": 1, "sku": "a", "name": "Coat"}, {"id": 2, "sku": "b", "name": "Pan"}]
+    order = {"name": "#1001", "app_id": 7, "customer": {"id": 4}, "line_items": lines}
+    (path := tmp_path / "orders.jsonl").write_text(json.dumps(order))
+    assert pairs_of(load_dataset(DataOptions(str(path)))) == [("4", "a"), ("4", "b")]
+
+
+def test_a_list_of_quoted_names(tmp_path):
+    items = "item_id:token\tcategories:token_seq\na\t'Tools', 'Nuts, bolts'\nb\t'Tools'\n"
+    assert load(tmp_path, "user,item\nu,a", items).category_names == ["Nuts, bolts", "Tools"]

@@ -42,6 +42,7 @@ def test_later_rows_of_an_order_take_its_customer_and_time(tmp_path):
         ("Order Status", ["Shipped", "Cancelled by buyer", "REFUNDED", "voided"], [1, 0, 0, 0]),
         ("status", ["partially refunded", "not cancelled", "pending", ""], [1, 1, 1, 1]),
         ("shop_order_status", ["done", "canceled"], [1, 0]),
+        ("status", ["Completed", "Incomplete", "checkout-draft"], [1, 0, 0]),
         ("is_refunded", ["0", "1"], [1, 0]),
         ("cancelled_at", ["NULL", "2024-05-01 10:00"], [1, 0]),
     ],
@@ -50,6 +51,35 @@ def test_a_cancelled_order_is_no_like(tmp_path, column, cells, weights):
     text = f"user,item,{column}\n" + "".join(f"u,{item},{cell}\n" for item, cell in enumerate(cells))
     assert folded_weights(load(tmp_path, text)) == weights
     assert all(folded_weights(load(tmp_path, text, status_column="none")))
+
+
+def test_a_line_is_undone_when_all_its_units_are(tmp_path):
+    text = "order_id,user,item,qty,qty_refunded,valid\n1,u,a,2,1,1\n1,u,b,2,2,1\n1,u,c,1,,1\n2,u,d,1,0,0"
+    assert folded_weights(load(tmp_path, text)) == [1, 0, 1, 0]
+
+
+def test_a_file_of_nothing_but_returns_names_the_flag(tmp_path):
+    with pytest.raises(DivrecError, match=r"no row counts as liking.*--status-column"):
+        load(tmp_path, "user,book,status\nu,a,returned")
+
+
+def test_rows_with_no_order_user_or_time_continue_the_order_above(tmp_path):
+    text = "order_id,user,time,item,status\n1,u,50,a,paid\n,,,b,\n2,v,60,a,cancelled\n,,,c,\n"
+    assert rows_of(load(tmp_path, text)) == [
+        ("u", "a", 50, 1),
+        ("u", "b", 50, 1),
+        ("v", "a", 60, 0),
+        ("v", "c", 60, 0),
+    ]
+    assert load(tmp_path, text + ",,70,d,\n", allow_dropped=True).summary["dropped"] == {"no user id": 3}
+
+
+def test_a_refund_on_the_same_day_is_later_by_its_time_of_day(tmp_path):
+    text = (
+        "user,item,date,sale_time,qty\nu,a,1970-01-02,1:00 PM,-1\nu,a,1970-01-02,9:30 AM,1\nu,b,1970-01-02,,1"
+    )
+    hours = [(item, time / 3600, weight) for _, item, time, weight in rows_of(load(tmp_path, text))]
+    assert hours == [("b", 24, 1), ("a", 33.5, 0), ("a", 37, 0)]
 
 
 def test_a_returned_line_leaves_the_rest_of_its_order(tmp_path):

@@ -77,3 +77,24 @@ def test_typed_columns_are_inherited(tmp_path):
         ["Tops"],
         2.5,
     )
+
+
+def test_without_skus_a_variant_is_known_by_its_title_and_options(tmp_path):
+    items = (
+        "handle,title,Option1 Value,Option2 Value,sku,stock\n"
+        "coat,Coat,S,Red,,1\ncoat,,M,Red,,0\ncoat,,,,,\npan,Pan,Default Title,,,1\n"
+    )
+    dataset = load(tmp_path, "user,sku,lineitem_name\nu,,Coat - M / Red\nu,,Pan", items)
+    assert offered(dataset) == ["Coat - S / Red", "Pan"]
+    assert dataset.group_ids == ["coat", "coat", "pan"]
+
+
+def test_variants_with_numbers_of_their_own_are_rows_of_the_product_that_is_logged(tmp_path):
+    items = "row_type,id,name,stock\nproduct,1,Rug,0\nvariant,2,Red,3\nvariant,3,Blue,0\nproduct,2,Mat,0\n"
+    dataset = load(tmp_path, "user,item\nu,1\nu,2", items)
+    assert (offered(dataset), dataset.titles, dataset.group_ids) == (["1"], ["Rug", "Mat"], [])
+
+
+def test_a_name_may_be_both_the_group_and_the_title(tmp_path):
+    dataset = load(tmp_path, LOG, "sku,item_name\na,Tee\nb,Tee", group_column="item_name")
+    assert dataset.titles == dataset.group_ids == ["Tee", "Tee"]

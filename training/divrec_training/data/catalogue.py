@@ -11,10 +11,10 @@ from divrec_training.data.columns import Table
 from divrec_training.data.lists import TEXTS, joiner, split, typed_lists
 from divrec_training.data.names import NOT_CATEGORIES
 from divrec_training.data.options import NO_COLUMN
-from divrec_training.data.values import NO, YES, Coded, positions_in, single, without_point_zero
+from divrec_training.data.values import NO, YES, Coded, plain_digits, positions_in, single
 from divrec_training.data.variants import group_ids
 
-NO_CATEGORY = ["", "(no genres listed)", "NULL", "null", "NaN", "nan"]
+NO_CATEGORY = ["", "(no genres listed)", "(not set)", "None", "NULL", "null", "NaN", "nan"]
 PAIRS = {"item": pl.String, "value": pl.String}
 CHANGES = pl.Schema(
     {"item_id": pl.String(), "title": pl.String(), "categories": TEXTS, "group_id": pl.String()}
@@ -147,7 +147,7 @@ def _categories(table: Table, items: Coded, separator: str | None) -> pl.DataFra
         parts.append(pairs.select("item", pl.col("value").str.strip_chars()))
     pairs = pl.concat(parts).filter(~pl.col("value").is_in(NO_CATEGORY))
     _note_lookalikes(table, pairs["value"].unique().sort().to_list())
-    return pairs.with_columns(without_point_zero(pairs["value"]))
+    return pairs.with_columns(plain_digits(pairs["value"]))
 
 
 def _note_lookalikes(table: Table, names: list[str]) -> None:

@@ -1,13 +1,15 @@
 """Which candidate column gets each role, going by what the columns hold."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
 
 from divrec.errors import DivrecError
-from divrec_training.data.columns import DESCRIPTIONS, REQUIRED, SEVERAL, Source, Table
-from divrec_training.data.contents import Sample, fits, texts
+from divrec_training.data.columns import DESCRIPTIONS, REQUIRED, ROW_FOR_EACH, SEVERAL, Source, Table
+from divrec_training.data.contents import Sample, fits, is_clock, texts
 from divrec_training.data.names import GIVEN, WEAK, Name, spelling
+from divrec_training.data.variant_names import add_variant_names
 
 # A mostly empty column loses these roles to a fuller one. An export may give a value only on the first row
 # of an order or a product, so some are counted in those units.
@@ -23,12 +25,22 @@ UNITS = {
 UNAMBIGUOUS = ("user", "item", "time", "rating", "event")
 # Every candidate is used for these.
 ALL_USED = ("status", "stock", "attribute", "key")
+MANY_ROWS = 20
+# In a time other than midnight, or an epoch number.
+TIME_OF_DAY = r"[ T]\d?[1-9]\d?:|:\d?[1-9]|^\d{9}"
 UNSHARED = "has few of the other source's ids"
 Rivals = dict[str, Name]
 
 
 def choose_columns(sources: Mapping[str, Source], stored_item_ids: pl.Series) -> dict[str, Table]:
     """A table for each of "interactions" and "items". One error names all the flags that are needed."""
+    choices = settle_roles(sources, stored_item_ids)
+    if failed := [choice for choice in choices.values() if choice.problems]:
+        raise DivrecError(". ".join(f"{each.source.name}: {'; '.join(each.problems)}" for each in failed))
+    return {kind: choice.table() for kind, choice in choices.items()}
+
+
+def settle_roles(sources: Mapping[str, Source], stored_item_ids: pl.Series) -> dict[str, "Choice"]:
     choices = {kind: Choice(source) for kind, source in sources.items()}
     log, items = choices.get("interactions"), choices.get("items")
     if log:
@@ -41,9 +53,7 @@ def choose_columns(sources: Mapping[str, Source], stored_item_ids: pl.Series) ->
     found = {role for source in sources.values() for role in DESCRIPTIONS if source.candidates[role]}
     for choice in choices.values():
         choice.finish(elsewhere={*DESCRIPTIONS} if choice is log and items else found)
-    if failed := [choice for choice in choices.values() if choice.problems]:
-        raise DivrecError(". ".join(f"{each.source.name}: {'; '.join(each.problems)}" for each in failed))
-    return {kind: choice.table() for kind, choice in choices.items()}
+    return choices
 
 
 class Choice:
@@ -65,10 +75,9 @@ class Choice:
         if role == "key" or _are_given(found):
             return found
         taken = self._given.union(*(labels for other, labels in self.chosen.items() if other != "key"))
-        if role == "title":  # an item's name may be its id as well
-            taken -= {
-                label for label in self.chosen.get("item", ()) if spelling(label).endswith(("name", "title"))
-            }
+        if role == "title":  # an item's name may be its id or its group's as well
+            ids = [*self.chosen.get("item", ()), *self.source.candidates["group"]]
+            taken -= {label for label in ids if spelling(label).endswith(("name", "title"))}
         return {
             label: name
             for label, name in found.items()
@@ -81,6 +90,8 @@ class Choice:
             if role == "user" and len(rivals) > 1 and "order" in self.chosen:
                 repeats = {label for label in rivals if self.sample.spans(label, self.chosen["order"][0])}
                 rivals = self.narrowed(role, rivals, repeats, "is new in every order")
+            if role == "item" and len(rivals) > 1 and self.source.layout.kind == "interactions":
+                rivals = self.narrowed(role, rivals, self._repeating(rivals), "is new in every row")
         if not rivals:
             return
         best = min(rivals.values())
@@ -98,16 +109,29 @@ class Choice:
 
     def _varied(self, rivals: Rivals) -> Rivals:
         """The id of a tenant or an app is in every row and repeats, but has far too few values."""
-        least = self.sample[min(rivals, key=rivals.__getitem__)].n_unique() / 10
+        least = min(self.sample[min(rivals, key=rivals.__getitem__)].n_unique() / 10, 10)
         return {label: name for label, name in rivals.items() if self.sample[label].n_unique() >= least}
+
+    def _repeating(self, rivals: Rivals) -> set[str]:
+        """An order's line may be called an item too. In a few rows, an item may occur once by chance."""
+        ids = {label: self.sample[label].drop_nulls() for label in rivals}
+        if not any(2 * cells.n_unique() <= len(cells) >= MANY_ROWS for cells in ids.values()):
+            return set(rivals)
+        return {label for label, cells in ids.items() if cells.n_unique() < len(cells)}
 
     def _full(self, role: str, rivals: Rivals) -> Rivals:
         units = [self.chosen[unit][0] for unit in UNITS.get(role, ()) if unit in self.chosen]
         filled = {label: self.sample.filled(label, units, as_ids=role in REQUIRED) for label in rivals}
         least = max(filled.values()) / 2 if role in UNITS else 0
-        return self.narrowed(
-            role, rivals, {label for label in rivals if filled[label] >= least}, "is mostly empty"
-        )
+        full = {label for label in rivals if filled[label] >= least}
+        if role not in REQUIRED:
+            rivals = {label: name for label, name in rivals.items() if filled[label] or label in full}
+        kept = self.narrowed(role, rivals, full, "is mostly empty")
+        first, fullest = min(kept, key=kept.__getitem__), max(kept, key=filled.__getitem__)
+        if role in REQUIRED and filled[first] < 0.9 * filled[fullest]:
+            flag = self.source.layout.flag(role)
+            self.source.notes.append(f"{self.source.name}: {fullest!r} is fuller than {first!r} ({flag})")
+        return kept
 
     def narrowed(self, role: str, rivals: Rivals, good: set[str], fault: str) -> Rivals:
         """The good ones, if there are any. A note says when the best name is not among them."""
@@ -131,14 +155,33 @@ class Choice:
             f"no column {given!r} ({flag})" if given else f"found no {role} column; name it with {flag}"
             for role, given, flag in lacking
         ]
+        if "item" in needed and source.has_header and layout.kind == "interactions":
+            self.problems.append(f"if no column holds one item, {ROW_FOR_EACH}")
         if lacking:
             self.problems.append(source.listing())
+        elif sibling := self._next_item_column():
+            self.problems.append(
+                f"{self.chosen['item'][0]!r} and {sibling!r} may hold several items in a row;"
+                f" {ROW_FOR_EACH}, or name the only one with {layout.flag('item')}"
+            )
         elif self.chosen["item"] == self.chosen.get("user"):
             self.problems.append("--user-column and --item-column are the same column")
+
+    def _next_item_column(self) -> str | None:
+        """A column that differs from the chosen item's only by a number."""
+        (label,), found = self.chosen["item"], self.source.candidates["item"]
+        if label not in found or not found[label].is_weak or self.source.layout.kind != "interactions":
+            return None
+        shape = re.sub(r"\d+", "", label)
+        return next((other for other in found if other != label and re.sub(r"\d+", "", other) == shape), None)
 
     def table(self) -> Table:
         source = self.source
         columns = {role: self.chosen[role] for role in source.candidates if role in self.chosen}
+        if "time" in columns and not self.sample[columns["time"][0]].str.contains(TIME_OF_DAY).any():
+            usual = [label for label, name in source.candidates["time"].items() if not name.is_weak]
+            if clocks := [label for label in usual if is_clock(self.sample[label])]:
+                columns["clock"] = clocks[:1]
         cells = {
             f"{role} {label}" if role in SEVERAL else role: source.frame[label]
             for role, labels in columns.items()
@@ -155,6 +198,8 @@ def _choose_shared_id(log: Choice, items: Choice) -> None:
     """The item's id is the one that both sources have."""
     if not (rivals := log.rivals("item")):
         return
+    if any(spelling(label).endswith(("name", "title")) for label in rivals):
+        add_variant_names(items.source)
     if len(rivals) > 1:
         counts = {
             label: max(_matches(items, label, log.sample[label])[1].values(), default=0) for label in rivals

@@ -18,6 +18,7 @@ SEVERAL = ("category", "status", "stock", "attribute", "key")
 REQUIRED = ("user", "item")
 # The roles that either source may fill.
 DESCRIPTIONS = ("category", "title", "group")
+ROW_FOR_EACH = "export a row for each item of an order"
 POSITIONS = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?")
 
 

@@ -7,9 +7,9 @@ import polars as pl
 
 from divrec.model.events import USUAL_TYPES, plain
 from divrec_training.data.columns import Source
-from divrec_training.data.names import Name, spelling
+from divrec_training.data.names import VALID, Name, spelling
 from divrec_training.data.placeholders import ANY_PLACEHOLDER
-from divrec_training.data.values import blank_to_null, parse_numbers, without_point_zero
+from divrec_training.data.values import blank_to_null, parse_numbers, plain_digits
 
 # Runs of neighbouring rows keep the lines of an order together.
 RUNS, RUN_ROWS = 20, 2500
@@ -43,7 +43,7 @@ def texts(cells: pl.Series) -> pl.Series:
         cells = pl.Series(
             [None if cell in (None, []) else str(cell) for cell in cells.to_list()], dtype=pl.String
         )
-    return without_point_zero(blank_to_null(cells.cast(pl.String).str.strip_chars()))
+    return plain_digits(blank_to_null(cells.cast(pl.String).str.strip_chars()))
 
 
 class Sample:
@@ -65,7 +65,8 @@ class Sample:
 
     def filled(self, label: str, units: list[str], *, as_ids: bool) -> int:
         """How many units have a value. A row's unit is its first value in the `units` columns, or itself."""
-        is_filled = ~self[label].str.to_lowercase().is_in(ANY_PLACEHOLDER if as_ids else [""]).fill_null(True)
+        blanks = ANY_PLACEHOLDER if as_ids else ["uncategorized", "uncategorised"]
+        is_filled = ~self[label].str.to_lowercase().is_in(blanks).fill_null(True)
         if not units:
             return int(is_filled.sum())
         owners = pl.select(pl.coalesce(*(self[unit] for unit in units))).to_series().filter(is_filled)
@@ -87,13 +88,19 @@ def fits(role: str, label: str, name: Name, sample: Sample, chosen: Mapping[str,
             return False
         if {"order", "item"} <= roles.keys() and _describes_orders(label, sample, roles):
             return False
+    if role == "status" and spelling(label) in VALID:  # elsewhere it marks a validation split
+        return "order" in roles
+    if role == "time" and is_clock(sample[label]):
+        return False
     if not name.is_weak:
         return True
     words = sample[label].drop_nulls().str.to_lowercase()
     if words.is_empty() or (role != "category" and sample.source.frame[label].dtype.is_nested()):
         return False
     match role:
-        case "user" | "item" | "category" | "title":
+        case "title":
+            return words.str.contains(r"\p{L}").any() and {*words.unique().head(3)} not in FLAGS
+        case "user" | "item" | "category":
             return {*words.unique().head(3)} not in FLAGS and not words.str.contains(r"^\d+[.,]\d\d?$").all()
         case "time":
             return words.str.contains(TIME).all()
@@ -111,6 +118,11 @@ def fits(role: str, label: str, name: Name, sample: Sample, chosen: Mapping[str,
             kinds = set(words.unique())
             return words[0] == "product" and {"product"} < kinds <= {"product", *VARIANT_ROWS, *OTHER_ROWS}
     return True
+
+
+def is_clock(cells: pl.Series) -> bool:
+    """Whether they are times of day, with no date."""
+    return cells.count() > 0 and cells.str.contains(r"^\d\d?:\d\d[\d:.]* ?([AaPp][Mm])?$").all()
 
 
 def _describes_orders(label: str, sample: Sample, roles: dict[str, str]) -> bool:
@@ -132,6 +144,8 @@ def _is_rating(label: str, sample: Sample, roles: dict[str, str]) -> bool:
     cells = sample[label]
     if spelling(label) in VALUE_NAMES:
         return "event" in roles and cells.filter(is_rating_event(sample[roles["event"]])).count() > 0
+    if spelling(label) == "label":
+        return {*cells.drop_nulls().unique().head(3)} == {"0", "1"}
     if parse_numbers(cells, small=True).count() < cells.count() or "item" not in roles:
         return False
     # One that never differs for an item is the item's average.

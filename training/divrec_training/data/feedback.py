@@ -13,24 +13,14 @@ USUAL_TOP_RATING = 5
 
 def event_rules(files: Log, stored: Log, options: DataOptions, notes: list[str]) -> EventRules:
     _require_columns(files, stored, options)
-    weights = {
-        ANY_TYPE if name.strip() == ANY_TYPE else plain(name): weight
-        for name, weight in options.event_weights
-    }
     file_types, stored_types = ({plain(name or "") for name in log.type_names()} for log in (files, stored))
+    weights = type_weights(file_types, options)
     types = sorted(file_types | stored_types)
     if absent := sorted(weights.keys() - {ANY_TYPE, *types}):
         notes.append(f"--event-weights names types that no row has: {', '.join(absent)}")
-    if unknown := sorted(name for name in file_types if not EventRules(weights).meaning(name)):
-        if len(file_types) > 1:
-            raise DivrecError(
-                f"how much do the event types {unknown[:20]} count? Pass --event-weights {unknown[0]}=1,..."
-                " (0 is an impression; * stands for the rest), or --event-column none"
-            )
-        weights[unknown[0]] = 1.0
     # The strongest type present counts in full, so a log of nothing but views is not a faint one.
     strongest = max(_weights(EventRules(weights), types).values(), default=0) or 1.0
-    rules = EventRules(weights, strongest, _min_rating(files, stored, options))
+    rules = EventRules(weights, strongest, min_rating(files.ratings, stored.ratings, options))
 
     used = _weights(rules, types)
     if any(types):
@@ -41,6 +31,23 @@ def event_rules(files: Log, stored: Log, options: DataOptions, notes: list[str])
     if files.ratings is not None and (unrated := np.count_nonzero(np.isnan(files.ratings))):
         notes.append(f"{unrated:,} rows have no rating, which does not count against the item")
     return rules
+
+
+def type_weights(file_types: set[str], options: DataOptions) -> dict[str, float]:
+    """Those of --event-weights, and 1 for a file's only type."""
+    weights = {
+        ANY_TYPE if name.strip() == ANY_TYPE else plain(name): weight
+        for name, weight in options.event_weights
+    }
+    if unknown := sorted(name for name in file_types if not EventRules(weights).meaning(name)):
+        if len(file_types) > 1:
+            raise DivrecError(
+                f"how much do the event types {unknown[:20]} count? Pass --event-weights {unknown[0]}=1,..."
+                " (1 is a purchase, 0.25 a view, 0 an impression; * stands for the rest),"
+                " or --event-column none"
+            )
+        weights[unknown[0]] = 1.0
+    return weights
 
 
 def _require_columns(files: Log, stored: Log, options: DataOptions) -> None:
@@ -60,12 +67,12 @@ def _weights(rules: EventRules, types: list[str]) -> dict[str, float]:
     return {name: meaning[1] for name in types if (meaning := rules.meaning(name))}
 
 
-def _min_rating(files: Log, stored: Log, options: DataOptions) -> float:
+def min_rating(files: Floats | None, stored: Floats | None, options: DataOptions) -> float:
     if options.min_rating is not None:
         return options.min_rating
-    in_files = files.ratings is not None and not np.isnan(files.ratings).all()
+    in_files = files is not None and not np.isnan(files).all()
     # Anyone's stray live rating must not change what the files' ratings mean.
-    ratings = (files if in_files else stored).ratings
+    ratings = files if in_files else stored
     if ratings is None:
         ratings = np.zeros(0, np.float32)
     # The first few live ratings, which may all be low, must not pass for the whole scale.

@@ -41,7 +41,7 @@ def read_items(
         settled = changes.settle(export, logged, read_offer(export, None, {}).offered, has_source=False)
         catalogue = export.updated(settled.descriptions)
         return Items(catalogue, read_offer(catalogue, None, {}), settled)
-    heads = read_variants(table)
+    heads = read_variants(table, touched)
     listed = _listed_items(table, touched)
     if "category" not in table.columns and options.category_column is None:
         adopt_flag_columns(table)

@@ -39,8 +39,10 @@ def split(cells: pl.Series, separator: str) -> pl.Series:
 
 
 def written_list(cell: str) -> list[str] | None:
-    """A list as JSON, Python or PostgreSQL writes it."""
-    if not (cell := cell.strip()).endswith(("]", "}")):
+    """A list as JSON, Python or PostgreSQL writes it, or as Python does without the brackets."""
+    if re.fullmatch(r"""('[^']*'|"[^"]*")(, ('[^']*'|"[^"]*"))+|('[^']*')""", cell := cell.strip()):
+        cell = f"[{cell}]"
+    if not cell.endswith(("]", "}")):
         return None
     if cell.startswith("["):
         for parse in (json.loads, ast.literal_eval):
@@ -74,7 +76,7 @@ def joiner(name: str, cells: pl.Series, *, names_things: bool = False) -> tuple[
         if marked := [cell for cell in uses if mark in cell and pattern.search(cell)]:
             # The paths under "Food, drink" do not make "Food" turn up twice.
             steps = {step.strip() for cell in uses for step in cell.split(">")}
-            parts = Counter(part for step in steps for part in {*map(str.strip, pattern.split(step))} if part)
+            parts = Counter(part for step in steps for part in map(str.strip, pattern.split(step)) if part)
             again = [part for part, count in parts.items() if count > 1]
             recurs = any(is_plural or not names_things or part in steps for part in again)
             all_differ = is_plural and all(uses[cell] == 1 for cell in marked)

@@ -14,6 +14,7 @@ from divrec_training.data.changes import Changes
 from divrec_training.data.choice import choose_columns
 from divrec_training.data.columns import Layout, Source, Table
 from divrec_training.data.dataset import Dataset, Interactions
+from divrec_training.data.doubts import with_other_doubts
 from divrec_training.data.events import export_period, join_events
 from divrec_training.data.feedback import event_rules
 from divrec_training.data.items import read_items
@@ -23,6 +24,8 @@ from divrec_training.data.options import DataOptions
 from divrec_training.data.sources import read_source
 from divrec_training.data.summary import count, count_groups
 from divrec_training.data.values import distinct
+
+FEEDBACK = ("event", "rating", "quantity", "status")
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,23 @@ class Stored:
 def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
     """Users, items and categories are in the order of their names, whatever the order of the rows."""
     stored = stored or Stored()
-    files, live = stored_log(STORED_EVENTS.to_frame()), stored_log(stored.events)
-    if not options.interactions and not len(live):
+    if not options.interactions and stored.events.is_empty():
         raise DivrecError("there are no interactions to read: pass --interactions")
-    tables = choose_columns(_sources(options), live.items.values)
+    sources = _sources(options)
+    try:
+        return _dataset(sources, options, stored)
+    except DivrecError as error:
+        if not options.interactions:
+            raise
+        # Reading again costs only a refusal; keeping the text would cost every run its memory.
+        source = sources.get("interactions") or _sources(options)["interactions"]
+        raise DivrecError(with_other_doubts(str(error), source, options)) from error
+
+
+def _dataset(sources: dict[str, Source], options: DataOptions, stored: Stored) -> Dataset:
+    files, live = stored_log(STORED_EVENTS.to_frame()), stored_log(stored.events)
+    tables = choose_columns(sources, live.items.values)
+    sources.clear()
     if "interactions" in tables:
         files = read_log(tables["interactions"], options, stored.deletions, stored.merges)
     user_ids = distinct(files.users.values, live.users.values)
@@ -64,7 +80,9 @@ def load_dataset(options: DataOptions, stored: Stored | None = None) -> Dataset:
     liked = liked_events(joined.of_users)
     seen_only = not_liked(events, liked, rules.min_rating)
     if not liked.any():
-        raise DivrecError(f"no row counts as liking: {'; '.join(seen_only)}")
+        used = [role for role in FEEDBACK if log and role in log[0].columns]
+        advice = f"; check {', '.join(f'--{role}-column' for role in used)} (none ignores a column)"
+        raise DivrecError(f"no row counts as liking: {'; '.join(seen_only)}{advice * bool(used)}")
     k = options.k_core
     fitted = k_core(user_rows, events["item"], liked, k) if k > 1 else np.ones(len(events), np.bool_)
     rows = Interactions(user_rows, events, fitted, timed=files.times is not None)

@@ -11,11 +11,11 @@ from divrec.errors import DivrecError
 from divrec.model.arrays import Flags, Floats
 from divrec.model.events import EventRules, Events, Kind, order_hash
 from divrec.storage.users import Merge
-from divrec_training.data.columns import Table
+from divrec_training.data.columns import ROW_FOR_EACH, Table
 from divrec_training.data.contents import VALUE_NAMES, is_rating_event
 from divrec_training.data.names import spelling
 from divrec_training.data.options import DataOptions
-from divrec_training.data.orders import cancelled_rows, filled_within_orders
+from divrec_training.data.orders import cancelled_rows, filled_within_orders, with_continuations
 from divrec_training.data.owners import after_merges, before_deletion
 from divrec_training.data.placeholders import without_placeholders
 from divrec_training.data.times import times
@@ -97,10 +97,12 @@ def read_log(
     dropped: dict[str, int] = {}
     users = without_placeholders(table, "user", ids(table, "user"), options.guest_ids)
     items = without_placeholders(table, "item", ids(table, "item"))
+    _require_single_items(table, items.values.drop_nulls())
     orders = hashes = None
     if "order" in table.columns:
         order_ids = ids(table, "order")
         orders = np.where(order_ids.holds(None), -1, order_ids.codes)
+        orders = with_continuations(table, orders, users.holds(None))
         hashes = np.fromiter(map(order_hash, [*order_ids.values.to_list(), None]), np.uint32)
         users = Coded(filled_within_orders(orders, users.codes, users.holds(None)), users.values)
     table.frame = table.frame.with_columns(user=None, item=None)  # frees the text
@@ -138,14 +140,24 @@ def read_log(
         items,
         times=_filled(table) if "time" in table.columns else None,
         types=coded(single(table, "event")) if "event" in table.columns else None,
-        ratings=_ratings(table, options.unrated) if "rating" in table.columns else None,
+        ratings=read_ratings(table, options.unrated) if "rating" in table.columns else None,
         quantities=numbers(table, "quantity") if "quantity" in table.columns else None,
         orders=None if hashes is None else hashes[table.frame["order"].fill_null(-1).to_numpy()],
         dropped=dropped,
         cancelled=None if cancelled is None else table.frame["cancelled"].to_numpy(),
     )
-    table.frame = table.frame.drop("time", "rating", "event", "quantity", "order", strict=False)
+    table.frame = table.frame.drop("time", "clock", "rating", "event", "quantity", "order", strict=False)
     return log
+
+
+def _require_single_items(table: Table, item_ids: pl.Series) -> None:
+    """A name may hold a comma, but then its parts are not the names of other items."""
+    for mark in ("|", ";", ","):
+        joined = item_ids.filter(item_ids.str.contains(mark, literal=True))
+        if len(joined) > max(1, len(item_ids) / 5):
+            parts = joined.str.split(mark).explode(empty_as_null=False).str.strip_chars()
+            if 2 * parts.is_in(item_ids.implode()).sum() > len(parts):
+                raise table.reject("item", joined.min(), f"lists several items; {ROW_FOR_EACH}")
 
 
 def _unusable(table: Table, users: Coded, items: Coded, allow_most: bool) -> dict[str, Flags]:
@@ -196,7 +208,7 @@ def _require_most_rows(table: Table, rows: Flags, missing: dict[str, Flags]) -> 
         )
 
 
-def _ratings(table: Table, unrated: float | None) -> Floats:
+def read_ratings(table: Table, unrated: float | None) -> Floats:
     if "event" in table.columns and spelling(table.columns["rating"][0]) in VALUE_NAMES:
         # Beside other events, the value is money or seconds.
         codes, types = coded(single(table, "event"))

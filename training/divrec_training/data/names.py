@@ -55,7 +55,7 @@ ITEM = {
     **_any_of(_THINGS, _ID.removesuffix("-")),
     **_any_of(_THINGS, rank=1),  # beside a SKU, "product" is its name
     **_any_of("sku stock", "id code number no"),
-    **_any_of("sku asin isbn iid productsku itemsku lineitemsku variantsku"),
+    **_any_of("sku asin isbn iid productsku productcodesku itemsku lineitemsku variantsku"),
     **_any_of("parentasin ean upc gtin barcode", rank=1),
     **_any_of("artist album business recipe course app listing post variant variation", _ID, rank=1),
     **_any_of(f"{_PRODUCT_TITLES} itemdescription lineitemname", rank=2),
@@ -79,14 +79,14 @@ TIME = {
 RATING = {
     **_any_of("rating ratings stars starrating userrating bookrating reviewrating reviewscore"),
     **_any_of("overall score liked", rank=1),
-    **_any_of("eventvalue value", rank=WEAK),
+    **_any_of("eventvalue value label", rank=WEAK),
 }
 EVENT = _any_of("event behavior behaviour action interaction feedback activity", "type name -")
 QUANTITY = _best_first("quantity qty units lineitemquantity orderquantity quantityordered qtyordered")
 ORDER = _best_first(
-    "orderid orderuuid orderkey ordernumber orderno ordernum ordernr orderref ordercode invoiceid invoiceno"
-    " invoicenumber invoice basketid basketno basket receiptid receiptno receiptnumber transactionid"
-    " transactionno transactionnumber billno"
+    "orderid orderuuid orderkey ordernumber orderno ordernum ordernr orderref orderreference ordercode"
+    " invoiceid invoiceno invoicenumber invoice basketid basketno basket receiptid receiptno receiptnumber"
+    " transactionid transactionno transactionnumber billno"
 ) | _best_first("ordername incrementid order name", WEAK)
 CATEGORY = _best_first(
     "categories genres category genre categorynames categoryname productcategories productcategory"
@@ -97,8 +97,8 @@ CATEGORY = _best_first(
 # What the variants of one product share, or their parent's id. Some shops use all but the first for ranges.
 GROUP = _best_first("itemgroupid") | _best_first(
     "variantgroupid variantgroup parentsku parentid parent parentproductid parentitemid parentasin parentcode"
-    " postparent mastersku masterid handle urlhandle producthandle groupid productid productcode styleid"
-    " stylecode",
+    " postparent mastersku masterid handle handleid urlhandle producthandle groupid productid productcode"
+    " styleid stylecode",
     WEAK,
 )
 TITLE = _best_first(f"{_PRODUCT_TITLES} lineitemname title {_DESCRIPTIONS}")
@@ -106,11 +106,11 @@ TITLE = _best_first(f"{_PRODUCT_TITLES} lineitemname title {_DESCRIPTIONS}")
 # In these columns "no" or 0 rules an item out, and in the next ones "yes" or a date does.
 _SHOWN = (
     "active enabled visible visibility visibilityincatalog visibilityincatalogue productvisible published"
-    " online productonline status productstatus itemstatus poststatus"
+    " publishedononlinestore online productonline status productstatus itemstatus poststatus"
 )
 _IN_STOCK = (
     "available availability availableforsale forsale sellable instock stockstatus availabilitystatus"
-    " inventorystatus"
+    " inventorystatus availablefororder allowpurchases purchasable"
 )
 _COUNTS = (
     "stock stocks inventory stocklevel stockcount onhand stockonhand currentstock currentstocklevel"
@@ -136,6 +136,15 @@ PRODUCT_STATUS = {*_yes_or_no(_SHOWN), *WITHDRAWN} - {*_yes_or_no("outofstock so
 # In these columns "yes" or a date says that an order did not stand.
 _UNDONE = "cancelled canceled refunded voided returned"
 UNDONE = {*_yes_or_no(_UNDONE), *_any_of(f"{_UNDONE} cancellation cancel", "at on date")}
+# These count the units of a row that did not stand.
+UNDONE_UNITS = {
+    form.format(thing, units, undone)
+    for form in ("{0}{1}{2}", "{0}{2}{1}")
+    for thing in ("", "product", "item")
+    for units in ("qty", "quantity")
+    for undone in (*_UNDONE.split(), "return")
+}
+VALID = {*_yes_or_no("valid")}
 STATUS = _any_of(
     " ".join(
         [
@@ -144,6 +153,8 @@ STATUS = _any_of(
             ),
             "status orderstate",
             *UNDONE,
+            *UNDONE_UNITS,
+            *VALID,
         ]
     )
 ) | _any_of("state", rank=2 * WEAK)
@@ -170,7 +181,7 @@ IN_ITEMS = {
     "key": _any_of("id sku productid entityid postid productcodesku"),
     "group": GROUP,
     "children": _best_first("configurablevariations variantskus childskus children variations", WEAK),
-    "row kind": _best_first("rowtype itemtype item type", WEAK),
+    "row kind": _best_first("rowtype fieldtype itemtype item type", WEAK),
     "category": CATEGORY | _best_first("type class collections collection tags", 2 * WEAK),
     "title": _best_first(f"{_PRODUCT_TITLES} title name {_DESCRIPTIONS}"),
     "stock": STOCK,
@@ -178,7 +189,8 @@ IN_ITEMS = {
         "variantinventorytracker inventorytracker inventorytracking trackinventory managestock"
     ),
     "backorders": _best_first(
-        "variantinventorypolicy inventorypolicy backordersallowed allowbackorders backorders"
+        "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock backordersallowed"
+        " allowbackorders backorders"
     ),
     "attribute": {},
 }
@@ -213,12 +225,13 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\WA-Z\d_]*|\d+")
 
 
 def spelling(name: str) -> str:
-    """Without case and punctuation, nor a feed's `g:` before it or a type after it."""
+    """Without case and punctuation, a feed's `g:` before it, or a type or a legend such as (0/1) after it."""
     return plain(_bare(name))
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"^\s*\w:|:(token|float|int|string)(_seq)?\s*$", "", name)
+    name = re.sub(r"^\s*\w:|(:(token|float|int|string)(_seq)?| \([^()]*[/=,][^()]*\))\s*$", "", name)
+    return re.sub(r"^(?i:id)[_ ](.+)", r"\1_id", name)
 
 
 def match(name: str, role: str, usual: Mapping[str, Mapping[str, Name]]) -> Name | None:
@@ -229,7 +242,8 @@ def match(name: str, role: str, usual: Mapping[str, Mapping[str, Name]]) -> Name
         return found
     if role not in OTHER_WORDS or any(spelling(name) in usual[other] for other in usual):
         return None
-    words = [word.casefold() for word in _WORD.findall(_bare(name))]
+    in_order = re.sub(r"(.+) \((.+)\)$", r"\2 \1", _bare(name))  # "Email (Billing)" is "Billing Email"
+    words = [word.casefold() for word in _WORD.findall(in_order)]
     for size in range(len(words) - 1, 0, -1):
         for part, rest in ((words[-size:], words[:-size]), (words[:size], words[size:])):
             found = usual[role].get("".join(part))

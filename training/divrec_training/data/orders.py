@@ -9,15 +9,28 @@ from numpy.typing import NDArray
 
 from divrec.model.arrays import Flags, Rows
 from divrec_training.data.columns import Table
-from divrec_training.data.names import UNDONE, spelling
+from divrec_training.data.contents import texts
+from divrec_training.data.names import UNDONE, UNDONE_UNITS, VALID, spelling
 from divrec_training.data.stock import says_yes
-from divrec_training.data.values import blank_to_null, coded
+from divrec_training.data.values import NO, blank_to_null, coded, numbers, parse_numbers
 
 CANCELLED = (
     r"cancel|refunded|^refund$|void|fail|declin|reject|denied|returned|^return$|chargeback|fraud|trash"
+    r"|^incomplete$|abandoned|draft$"
 )
 # As in "partially refunded", "not cancelled" or "cancellation requested".
 STILL_STANDS = r"part|^(no|un)|request"
+
+
+def with_continuations(table: Table, orders: Rows, no_user: Flags) -> Rows:
+    """Where each order id stands once, the rows below it with no order, user or time are its other lines."""
+    blank = orders < 0
+    if not blank.any() or blank[0] or "time" not in table.columns or not no_user[blank].all():
+        return orders
+    if np.bincount(orders[~blank]).max() > 1 or texts(table.frame["time"].filter(blank)).count():
+        return orders
+    table.notes.append(f"{table.name}: rows with no order, user or time belong to the order above them")
+    return orders[np.maximum.accumulate(np.where(blank, 0, np.arange(len(orders))))]
 
 
 def filled_within_orders(orders: Rows, values: NDArray[Any], missing: Flags) -> NDArray[Any]:
@@ -43,9 +56,15 @@ def cancelled_rows(table: Table, orders: Rows | None) -> Flags | None:
         text = blank_to_null(text.str.to_lowercase())
         words = text.str.replace_all(r"[\W_]+", "")
         marks = words.str.contains(CANCELLED) & ~words.str.contains(STILL_STANDS)
-        marks = marks | says_yes(text) if spelling(name) in UNDONE else marks
+        if spelling(name) in UNDONE:
+            marks |= says_yes(text)
+        elif spelling(name) in VALID:
+            marks |= text.is_in(NO)
         rows, blank = marks.fill_null(False).to_numpy()[codes], text.is_null().to_numpy()[codes]
-        if orders is not None and rows.any() and not re.search("item|line|return", spelling(name)):
+        if spelling(name) in UNDONE_UNITS:
+            units = parse_numbers(text).abs().to_numpy()[codes]
+            rows = (units > 0) & ~(units < (numbers(table, "quantity") if "quantity" in table.columns else 1))
+        elif orders is not None and rows.any() and not re.search("item|line|return", spelling(name)):
             # Some exports give an order's own fields on its first row alone.
             later = ~pl.Series(orders).is_first_distinct().to_numpy() & (orders >= 0)
             rows = filled_within_orders(orders, rows, blank) if blank[later].all() else rows

@@ -76,6 +76,8 @@ def _read_file(path: Path, part: str | None, layout: Layout, options: DataOption
             raise DivrecError(f"--{layout.kind}-table is for databases and workbooks, and {path} is neither")
         if suffix in (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar"):
             raise DivrecError(f"{path} is an archive; unpack it first (only gzip is read as it is)")
+        if suffix == ".xml":
+            raise DivrecError(f"{path} is XML, which is not read; export it as CSV or TSV")
         if suffix in (".parquet", ".parq", ".pq"):
             return _read_parquet(path, layout)
         if suffix in (".jsonl", ".ndjson", ".json"):

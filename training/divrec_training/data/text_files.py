@@ -35,15 +35,13 @@ def read_delimited(path: Path, layout: Layout, options: DataOptions) -> Source:
 def read_json(path: Path, layout: Layout, options: DataOptions) -> Source:
     with _parser(path) as (database, folder):
         copy = _utf8_copy(path, folder, options.encoding)
-        header = database.read_json(str(copy), sample_size=2**62, maximum_depth=1).columns
-        if may_be_nested(layout, header):
-            found = database.read_json(
-                str(copy), sample_size=2**62, maximum_depth=4, map_inference_threshold=-1
-            )
-            columns = {name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)}
-            if set(columns.values()) != {"VARCHAR"}:
-                records = pl.DataFrame(database.read_json(str(copy), columns=columns, records="true"))
-                return take_flattened(str(path), records.lazy(), layout)
+        found = database.read_json(str(copy), sample_size=2**62, maximum_depth=4, map_inference_threshold=-1)
+        header = found.columns
+        kinds = {name: _as_text(kind) for name, kind in zip(header, found.types, strict=True)}
+        flat = [name for name, kind in kinds.items() if kind == "VARCHAR"]
+        if flat != header and may_be_nested(layout, flat):
+            records = pl.DataFrame(database.read_json(str(copy), columns=kinds, records="true"))
+            return take_flattened(str(path), records.lazy(), layout)
 
         def read(positions: list[int]) -> pl.DataFrame:
             columns = {header[at]: "VARCHAR" for at in positions}

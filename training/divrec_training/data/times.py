@@ -44,7 +44,12 @@ def times(table: Table, date_format: str | None) -> NDArray[np.float64]:
         raise table.reject(
             "time", cells[int(odd[0])], "is not a time; correct it, or pass --time-column none"
         )
-    return seconds
+    return seconds + _time_of_day(table.frame["clock"]) if "clock" in table.columns else seconds
+
+
+def _time_of_day(cells: pl.Series) -> NDArray[np.float64]:
+    codes, text = coded(cells)
+    return _parse("1970-01-01 " + text, ["%Y-%m-%d"]).fill_null(0).to_numpy()[codes]
 
 
 def _detected(table: Table, cells: pl.Series, order: str | None) -> NDArray[np.float64]:

@@ -112,15 +112,20 @@ def ids(table: Table, role: str) -> Coded:
         raise table.reject(
             role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have{way_out}"
         )
-    return Coded(codes, without_point_zero(values))
+    return Coded(codes, plain_digits(values))
 
 
 def rounded(ids: Coded) -> Flags:
     return ids.marked(ids.values.str.contains(ROUNDED))
 
 
-def without_point_zero(text: pl.Series) -> pl.Series:
-    """17850.0 is 17850 in a column of whole numbers. Among other names, "1.0" is a name like any other."""
+def plain_digits(text: pl.Series) -> pl.Series:
+    """17850.0 is 17850 in a column of whole numbers. Among other names, "1.0" is a name like any other.
+
+    An apostrophe before digits only keeps a spreadsheet from taking them for a number.
+    """
+    if text.str.starts_with("'").any():
+        text = text.str.replace(r"^'(\d[\d-]*)$", "${1}")
     whole = text.str.contains(r"^-?(0|[1-9]\d*)([.,]0+)?$|" + ROUNDED).all()
     return text.str.replace(r"[.,]0+$", "") if whole else text
 

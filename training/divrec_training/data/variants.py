@@ -21,7 +21,7 @@ def group_ids(cells: pl.Series) -> pl.Series:
     return texts(cells).replace("0", None)
 
 
-def read_variants(table: Table) -> pl.Series:
+def read_variants(table: Table, touched: pl.Series) -> pl.Series:
     """Set `table`'s group column and fill its blanks. Returns the ids of the rows that head variants."""
     items = texts(table.frame["item"])
     keys = [texts(table.frame.drop_in_place(f"key {name}")) for name in table.columns.pop("key", [])]
@@ -43,15 +43,30 @@ def read_variants(table: Table) -> pl.Series:
             item=pl.when(~kinds.is_in(OTHER_ROWS).fill_null(False)).then("item")
         )
 
-    names = pl.select(pl.coalesce(items, *keys, "row " + (rows + 1).cast(pl.String))).to_series()
+    names = pl.select(pl.coalesce(items, *keys, groups, "row " + (rows + 1).cast(pl.String))).to_series()
     is_parent = rows.is_in(parents.drop_nulls().implode())
     groups = names.zip_with(is_parent, names.gather(parents).fill_null(groups))
     table.frame = _inherited(table, items, groups.set(is_parent | parents.is_not_null(), None), parents)
     table.frame = table.frame.with_columns(group=groups)
+    if "row kind" in table.columns and _only_products_are_logged(items, parents, touched):
+        # Such variants are numbered on their own, so their ids may be other products'. They are its rows.
+        is_variant = pl.lit(parents.is_not_null())
+        table.frame = table.frame.with_columns(
+            pl.when(~is_variant).then(pl.col("^title$")),
+            item=pl.col("item").gather(parents.fill_null(rows)),
+            group=pl.lit(None, pl.String),
+        )
+        is_parent = is_parent & False
     table.columns.setdefault("group", table.columns.get("children") or table.columns.get("row kind", []))
     for role in ("children", "row kind"):
         table.columns.pop(role, None)
     return items.filter(is_parent).drop_nulls()
+
+
+def _only_products_are_logged(items: pl.Series, parents: pl.Series, touched: pl.Series) -> bool:
+    of_variants = items.filter(~items.is_in(items.filter(parents.is_null()).drop_nulls().implode()))
+    is_numbered = items.str.contains(r"^\d+$").all()
+    return is_numbered and not touched.is_in(of_variants.implode()).any()
 
 
 def _rows_of(wanted: pl.Series, ids: pl.Series) -> pl.Series:
