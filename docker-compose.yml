@@ -29,11 +29,14 @@ services:
     working_dir: /data
     volumes:
       - models:/var/lib/divrec
-      - { type: bind, source: "${DATA_FOLDER:-.}", target: /data, read_only: true }
+      - { type: bind, source: "${DATA_FOLDER:-.}", target: /data }
 
   retrainer:
     <<: *trainer
     profiles: [retrain]
+    volumes:
+      - models:/var/lib/divrec
+      - { type: bind, source: "${DATA_FOLDER:-.}", target: /data, read_only: true }
     command: train --every 6h ${TRAIN_OPTIONS:---interactions orders.csv --items products.csv}
     # So that the synthetic shop cannot finish later and become the active model.
     depends_on:

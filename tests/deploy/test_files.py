@@ -70,8 +70,16 @@ def test_the_retrain_profile_trains_every_six_hours_where_the_trainer_does(overr
     options = parsed(retrainer["command"])
     assert (options["every"], options["interactions"]) == (6 * 3600, "my orders.csv")
     assert retrainer["profiles"] == ["retrain"]
-    assert all(retrainer[key] == trainer[key] for key in ("build", "environment", "volumes", "working_dir"))
+    assert all(retrainer[key] == trainer[key] for key in ("build", "environment", "working_dir"))
+    models, data = trainer["volumes"]
+    assert retrainer["volumes"] == [models, data | {"read_only": True}]
     assert parsed(compose(*overrides)["retrainer"]["command"])["items"] == "products.csv"
+
+
+def test_the_trainer_may_write_exports_and_reports_where_it_runs():
+    trainer = compose()["trainer"]
+    [folder] = [volume for volume in trainer["volumes"] if volume["target"] == trainer["working_dir"]]
+    assert (folder["type"], folder.get("read_only", False)) == ("bind", False)
 
 
 def test_the_example_settings_are_all_of_them_at_their_defaults():
