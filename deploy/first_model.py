@@ -1,15 +1,22 @@
 """Give a new installation something to serve: the synthetic shop, unless it already has a model."""
 
-from divrec.settings import Settings
-from divrec.storage.registry import Registry
+import click
+
+from divrec.cli import main
 
 
-def main() -> None:
+@click.command()
+def first_model() -> None:
+    # Imported here, because the libraries read the variables that `main` sets when they are loaded.
+    from divrec.settings import Settings
+    from divrec.storage.registry import Registry
+
     settings = Settings()
     with Registry(settings) as registry:
         if lineage := registry.lineage():
-            print(f"Keeping the active model, {lineage[0]}.")
+            click.echo(f"Keeping the active model, {lineage[0]}.")
             return
+        registry.check_ready_to_publish()
 
     from divrec_training.config import load_config
     from divrec_training.data.synthetic import synthetic_shop
@@ -19,4 +26,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(first_model)

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from divrec.errors import NO_ROOM, DivrecError
+from divrec.threads import set_up_threads
 
 # Named, not imported: the service package never depends on the training one.
 COMMANDS = {
@@ -46,12 +47,10 @@ def cli() -> None:
     """Train and serve recommendations that are relevant and varied."""
 
 
-def main() -> None:
-    # By default, torch's threads spin for long while they wait, which can make training on a busy machine
-    # tens of times slower. OpenMP reads this when it is loaded.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+def main(command: click.Command = cli) -> None:
+    set_up_threads()
     try:
-        cli()
+        command()
     except DivrecError as error:
         _fail(f"{error}{_advice_on_room(error.__cause__)}")
     except OSError as error:

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +13,9 @@ import psycopg
 import pytest
 
 from divrec_training.data.synthetic import synthetic_shop, write_shop
-from tests.deploy.image import Image
+from tests.deploy.image import ROOT, Image
 from tests.deploy.stack import ALERTS, DASHBOARD, PORTS, Container, Stack, compose
-from tests.service.servers import PASSWORD, Client, Postgres, eventually, free_port
+from tests.service.servers import PASSWORD, Client, Postgres, environment, eventually, free_port
 
 PANELS = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
 
@@ -135,3 +136,11 @@ def test_a_users_model_replaces_the_demo_and_survives_the_next_up(stack, client)
     mine = active()
     assert (mine["data"]["synthetic"], mine["data"]["users"]) == (False, 200)
     eventually(lambda: client.recommend("1").json["model_version"] == mine["version"])
+
+
+def test_the_first_model_ends_with_one_line_on_a_bad_setting(tmp_path):
+    command = [sys.executable, ROOT / "deploy/first_model.py"]
+    variables = environment(DIVREC_HOME=tmp_path, DIVREC_DEVICE="abacus")
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.fullmatch(r"Error: .*DIVREC_DEVICE.*\n", done.stderr)

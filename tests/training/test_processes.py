@@ -10,10 +10,9 @@ import faiss
 import pytest
 import torch
 
-from divrec import probe
+from divrec import cli, probe
 from divrec.errors import DivrecError
 from divrec.ranking import gpu
-from divrec.threads import set_up_threads
 from divrec_training.distributed import check_gpus, choose_device
 from tests.service.servers import environment, free_port
 
@@ -136,12 +135,15 @@ def test_the_leader_has_all_cores_and_shares_only_dgcn(tmp_path):
     [
         ("linux", {"OMP_NUM_THREADS": "1"}, "1"),
         ("linux", {"OMP_NUM_THREADS": "4", "LOCAL_WORLD_SIZE": "2"}, "4"),
+        ("linux", {"OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}, None),
         ("darwin", {"OMP_NUM_THREADS": "4"}, "1"),
     ],
 )
-def test_a_users_number_of_threads_stands_except_on_macos(platform, given, threads, monkeypatch):
+def test_the_number_of_threads_that_a_command_starts_with(platform, given, threads, monkeypatch):
     monkeypatch.setattr(os, "environ", variables := dict(given))
     monkeypatch.setattr(sys, "platform", platform)
-    set_up_threads()
-    assert variables["OMP_NUM_THREADS"] == threads
+    monkeypatch.setattr(sys, "argv", ["divrec", "--help"])
+    with pytest.raises(SystemExit):
+        cli.main()
+    assert variables.get("OMP_NUM_THREADS") == threads
     assert ("KMP_DUPLICATE_LIB_OK" in variables) == (platform == "darwin")
