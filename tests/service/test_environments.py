@@ -52,8 +52,10 @@ def test_writes_work_behind_pgbouncer(postgres, tmp_path, first):
         with site.registry() as registry:
             registry.check_ready_to_publish()
             journal, items = Journal(registry.database), ItemJournal(registry.database)
-            for step in range(12):  # psycopg would prepare a statement at its sixth use
+            # psycopg would prepare a statement at its sixth use, unless a read's rollback came between.
+            for step in range(12):
                 journal.add_events([{"user_id": f"visitor {number}", "item_id": f"item {step}"}])
+            for step in range(12):
                 items.change_items([{"item_id": f"item {number}", "title": f"Title {step}"}])
             journal.merge_user(f"visitor {number}", f"user {number}")
             return journal.delete_user(f"user {number}")

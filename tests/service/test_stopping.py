@@ -3,7 +3,9 @@
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import psycopg
 import pytest
@@ -28,6 +30,11 @@ def frozen(database):
             os.kill(pid, signal.SIGCONT)
 
 
+def look_up(service, _):
+    with service.client() as client:
+        return client.get("/users/u1").status
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_ends_a_server_whose_database_is_frozen(tmp_path, first, workers):
     with Postgres() as database:
@@ -39,6 +46,9 @@ def test_sigterm_ends_a_server_whose_database_is_frozen(tmp_path, first, workers
         ):
             client = service.clients[0]
             client.choose("u1", "7")
+            # With connections to spare, a poll hangs on one and does not fail to make one.
+            with ThreadPoolExecutor(8) as threads:
+                assert set(threads.map(partial(look_up, service), range(100))) == {200}
             if workers == 1:  # it holds the server for all the time that requests get
                 upload.sendall(
                     b"POST /events HTTP/1.1\r\nHost: localhost\r\n"
