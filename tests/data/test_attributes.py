@@ -110,6 +110,11 @@ def test_changes_set_and_remove_groups_and_leave_attributes():
     assert (updated.group_list(), updated.attributes["price"].to_list()) == (["h", "g", ""], [None, 1, 2])
 
 
+def test_a_number_may_have_an_exponent_or_wide_digits(tmp_path):
+    items = "item,weight\n0,0E-8\n1,1.5e+02\n2,\uff11\uff12"
+    assert load(tmp_path, LOG, items).attributes["weight"].to_list() == [0, 150, 12]
+
+
 def test_a_flag_names_the_attributes(tmp_path):
     items = "item,brand,cost,description,stock\n0,Acme,2,Soft,3"
     assert load(tmp_path, LOG, items, attribute_column="description,brand").attributes.rows() == [

@@ -292,3 +292,15 @@ def test_orders_from_an_api(tmp_path):
 def test_a_list_of_quoted_names(tmp_path):
     items = "item_id:token\tcategories:token_seq\na\t'Tools', 'Nuts, bolts'\nb\t'Tools'\n"
     assert load(tmp_path, "user,item\nu,a", items).category_names == ["Nuts, bolts", "Tools"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "titles"),
+    [
+        ('a~"Open\nb~Size 12"', ['"Open', 'Size 12"']),
+        ('a~"Two\nlines"\nb~"x ""y"""', ["Two\nlines", 'x "y"']),
+    ],
+)
+@pytest.mark.parametrize("separator", "\t|")
+def test_stray_quotation_marks_that_pair_up_swallow_no_row(tmp_path, rows, titles, separator):
+    assert load(tmp_path, "user,item\nu,a", f"item~title\n{rows}".replace("~", separator)).titles == titles

@@ -43,6 +43,8 @@ def test_later_rows_of_an_order_take_its_customer_and_time(tmp_path):
         ("status", ["partially refunded", "not cancelled", "pending", ""], [1, 1, 1, 1]),
         ("shop_order_status", ["done", "canceled"], [1, 0]),
         ("status", ["Completed", "Incomplete", "checkout-draft"], [1, 0, 0]),
+        ("status,state", ["custom,complete", "custom,canceled"], [1, 0]),
+        ("payment_state", ["paid", "refunded"], [1, 0]),
         ("is_refunded", ["0", "1"], [1, 0]),
         ("cancelled_at", ["NULL", "2024-05-01 10:00"], [1, 0]),
     ],

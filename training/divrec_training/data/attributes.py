@@ -21,7 +21,8 @@ CURRENCY = (
 )
 # No leading zeros, and no more digits than a float keeps: those are codes.
 NUMBER = (
-    r"^[-+\u2212]?((0|[1-9]\d{0,14}|[1-9]\d{0,2}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3})([.,]\d+)?|\.\d+)$"
+    r"^[-+\u2212]?((0|[1-9]\d{0,14}|[1-9]\d{0,2}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3})([.,]\d+)?|\.\d+)"
+    r"([eE][-+]\d\d?)?$"
 )
 MONEY = re.compile("price|cost")
 QUESTION = re.compile(r"^(?i:is|has|can)(?![a-z])|\?$")
@@ -132,6 +133,7 @@ def _booleans(name: str, text: pl.Series) -> pl.Series | None:
 
 
 def _numbers(table: Table, name: str, text: pl.Series) -> pl.Series | None:
+    text = text.str.normalize("NFKC")
     bare = text.str.replace(rf"^(-?){CURRENCY}\s*", "${1}").str.replace(rf"(,-)?\s*{CURRENCY}$", "")
     fits = bare.str.contains(NUMBER).fill_null(False)
     is_money = bool(MONEY.search(spelling(name))) or bool((fits & (bare != text)).any())

@@ -25,7 +25,7 @@ UNITS = {
 UNAMBIGUOUS = ("user", "item", "time", "rating", "event")
 # Every candidate is used for these.
 ALL_USED = ("status", "stock", "attribute", "key")
-MANY_ROWS = 20
+MANY_REPEATS = 10
 # In a time other than midnight, or an epoch number.
 TIME_OF_DAY = r"[ T]\d?[1-9]\d?:|:\d?[1-9]|^\d{9}"
 UNSHARED = "has few of the other source's ids"
@@ -87,9 +87,12 @@ class Choice:
     def settle(self, role: str, rivals: Rivals) -> None:
         if len(rivals) > 1 and role not in ALL_USED and not _are_given(rivals):
             rivals = self._full(role, self._varied(rivals) if role in REQUIRED else rivals)
-            if role == "user" and len(rivals) > 1 and "order" in self.chosen:
-                repeats = {label for label in rivals if self.sample.spans(label, self.chosen["order"][0])}
-                rivals = self.narrowed(role, rivals, repeats, "is new in every order")
+            if role == "user" and len(rivals) > 1:
+                order = self.chosen["order"][0] if "order" in self.chosen else None
+                repeats = {label for label in rivals if self.sample.spans(label, order)}
+                rivals = self.narrowed(
+                    role, rivals, repeats, f"is new in every {'order' if order else 'row'}"
+                )
             if role == "item" and len(rivals) > 1 and self.source.layout.kind == "interactions":
                 rivals = self.narrowed(role, rivals, self._repeating(rivals), "is new in every row")
         if not rivals:
@@ -115,7 +118,7 @@ class Choice:
     def _repeating(self, rivals: Rivals) -> set[str]:
         """An order's line may be called an item too. In a few rows, an item may occur once by chance."""
         ids = {label: self.sample[label].drop_nulls() for label in rivals}
-        if not any(2 * cells.n_unique() <= len(cells) >= MANY_ROWS for cells in ids.values()):
+        if not any(len(cells) - cells.n_unique() >= MANY_REPEATS for cells in ids.values()):
             return set(rivals)
         return {label for label, cells in ids.items() if cells.n_unique() < len(cells)}
 

@@ -16,6 +16,12 @@ RUNS, RUN_ROWS = 20, 2500
 TIME = r"\d[-/. ]\w+[-/., ]+\d\d|^[A-Za-z]{3,9} \d|^\d{8,}(\.\d+)?$"
 ORDER_NUMBER = r"^(#\S*\d|\S*\d{4})\S*$"
 RATING_EVENTS = ("rating", "rate", "rated", "review")
+CANCELLED = (
+    r"cancel|refunded|^refund$|void|fail|declin|reject|denied|returned|^return$|chargeback|fraud|trash"
+    r"|^incomplete$|abandoned|draft$"
+)
+# As in "partially refunded", "not cancelled" or "cancellation requested".
+STILL_STANDS = r"part|^(no|un)|request"
 VALUE_NAMES = ("value", "eventvalue")
 # What a shop platform calls its kinds of product, which are no categories.
 PRODUCT_KINDS = (
@@ -72,10 +78,12 @@ class Sample:
         owners = pl.select(pl.coalesce(*(self[unit] for unit in units))).to_series().filter(is_filled)
         return owners.drop_nulls().n_unique() + owners.null_count()
 
-    def spans(self, label: str, other: str) -> bool:
-        """Whether some value goes with several values of the `other` column."""
-        pairs = self.rows(value=label, other=other).drop_nulls().unique()
-        values = pairs["value"].filter(~pairs["value"].str.to_lowercase().is_in(ANY_PLACEHOLDER))
+    def spans(self, label: str, other: str | None) -> bool:
+        """Whether some value goes with several values of the `other` column, or without one, several rows."""
+        values = self[label].drop_nulls()
+        if other:
+            values = self.rows(value=label, other=other).drop_nulls().unique()["value"]
+        values = values.filter(~values.str.to_lowercase().is_in(ANY_PLACEHOLDER))
         return values.n_unique() < len(values)
 
 
@@ -90,6 +98,8 @@ def fits(role: str, label: str, name: Name, sample: Sample, chosen: Mapping[str,
             return False
     if role == "status" and spelling(label) in VALID:  # elsewhere it marks a validation split
         return "order" in roles
+    if role == "status" and spelling(label) == "state":  # more often part of an address
+        return says_cancelled(texts(sample.source.frame[label].unique())).any()
     if role == "time" and is_clock(sample[label]):
         return False
     if not name.is_weak:
@@ -103,7 +113,7 @@ def fits(role: str, label: str, name: Name, sample: Sample, chosen: Mapping[str,
         case "user" | "item" | "category":
             return {*words.unique().head(3)} not in FLAGS and not words.str.contains(r"^\d+[.,]\d\d?$").all()
         case "time":
-            return words.str.contains(TIME).all()
+            return _nearly_all(words, TIME)
         case "quantity":
             return not parse_numbers(words).has_nulls()
         case "rating":
@@ -120,9 +130,20 @@ def fits(role: str, label: str, name: Name, sample: Sample, chosen: Mapping[str,
     return True
 
 
+def says_cancelled(text: pl.Series) -> pl.Series:
+    words = text.str.to_lowercase().str.replace_all(r"[\W_]+", "")
+    return words.str.contains(CANCELLED) & ~words.str.contains(STILL_STANDS)
+
+
 def is_clock(cells: pl.Series) -> bool:
     """Whether they are times of day, with no date."""
-    return cells.count() > 0 and cells.str.contains(r"^\d\d?:\d\d[\d:.]* ?([AaPp][Mm])?$").all()
+    return _nearly_all(cells.drop_nulls(), r"^\d\d?:\d\d[\d:.]* ?([AaPp][Mm])?$")
+
+
+def _nearly_all(words: pl.Series, pattern: str) -> bool:
+    """A row of totals, or the header again, does not change what a column is."""
+    fitting = int(words.str.contains(pattern).sum())
+    return len(words) - fitting < min(fitting, 2 + len(words) / 100)
 
 
 def _describes_orders(label: str, sample: Sample, roles: dict[str, str]) -> bool:
@@ -159,7 +180,7 @@ def is_rating_event(types: pl.Series) -> pl.Series:
 
 def _is_order(label: str, sample: Sample, words: pl.Series) -> bool:
     """An order has one customer. A bare "name" must also look like an order's number."""
-    if spelling(label) == "name" and not words.str.contains(ORDER_NUMBER).all():
+    if spelling(label) == "name" and not _nearly_all(words, ORDER_NUMBER):
         return False
     return not any(sample.spans(label, user) for user in list(sample.source.candidates["user"])[:1])
 

@@ -175,7 +175,7 @@ def _unusable(table: Table, users: Coded, items: Coded, allow_most: bool) -> dic
     if (no_user | no_item | headers).all():
         raise DivrecError(
             f"{table.name} has no row with both a user id and an item id;"
-            " check --user-column and --item-column"
+            " check --user-column, --item-column and --guest-ids"
         )
     if (nobody | no_item).any() and not allow_most:
         is_blank = (

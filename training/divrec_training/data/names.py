@@ -81,7 +81,9 @@ RATING = {
     **_any_of("overall score liked", rank=1),
     **_any_of("eventvalue value label", rank=WEAK),
 }
-EVENT = _any_of("event behavior behaviour action interaction feedback activity", "type name -")
+EVENT = _any_of("event behavior behaviour action interaction feedback activity", "type name -") | _best_first(
+    "transactiontype type", WEAK
+)
 QUANTITY = _best_first("quantity qty units lineitemquantity orderquantity quantityordered qtyordered")
 ORDER = _best_first(
     "orderid orderuuid orderkey ordernumber orderno ordernum ordernr orderref orderreference ordercode"
@@ -145,19 +147,10 @@ UNDONE_UNITS = {
     for undone in (*_UNDONE.split(), "return")
 }
 VALID = {*_yes_or_no("valid")}
+_OF_AN_ORDER = "order financial payment fulfillment fulfilment item line lineitem invoice post"
 STATUS = _any_of(
-    " ".join(
-        [
-            *_any_of(
-                "order financial payment fulfillment fulfilment item line lineitem invoice post", "status"
-            ),
-            "status orderstate",
-            *UNDONE,
-            *UNDONE_UNITS,
-            *VALID,
-        ]
-    )
-) | _any_of("state", rank=2 * WEAK)
+    " ".join(["status state", *_any_of(_OF_AN_ORDER, "status state"), *UNDONE, *UNDONE_UNITS, *VALID])
+)
 
 # Roles are settled in this order.
 IN_INTERACTIONS = {
@@ -207,12 +200,13 @@ OTHER_WORDS = {
         "user": "seller vendor merchant supplier staff employee admin agent sales store cashier by referrer",
         "item": "parent category tax",
         "time": f"{_PEOPLE} birth signup registration registered join joined first release released expiry"
-        " expiration due ship shipped shipping delivery delivered cancel cancelled canceled refund return",
+        " expiration due ship shipped shipping delivery delivered cancel cancelled canceled refund return"
+        " login",
         "event": "",
         "rating": "score overall liked age content seller vendor credit risk",
         "quantity": "stock available refund refunded returned cancelled canceled shipped invoiced",
         "order": "parent original",
-        "status": f"{_PEOPLE} state subscription email product stock refund return review marital",
+        "status": f"{_PEOPLE} state subscription email product stock refund return review marital amount",
         "category": f"{_PEOPLE} description device event page order payment shipping tax age price",
         "title": f"{_PEOPLE} description name meta seo page review job category option shipping",
     }.items()

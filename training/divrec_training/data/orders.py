@@ -9,17 +9,10 @@ from numpy.typing import NDArray
 
 from divrec.model.arrays import Flags, Rows
 from divrec_training.data.columns import Table
-from divrec_training.data.contents import texts
+from divrec_training.data.contents import says_cancelled, texts
 from divrec_training.data.names import UNDONE, UNDONE_UNITS, VALID, spelling
 from divrec_training.data.stock import says_yes
 from divrec_training.data.values import NO, blank_to_null, coded, numbers, parse_numbers
-
-CANCELLED = (
-    r"cancel|refunded|^refund$|void|fail|declin|reject|denied|returned|^return$|chargeback|fraud|trash"
-    r"|^incomplete$|abandoned|draft$"
-)
-# As in "partially refunded", "not cancelled" or "cancellation requested".
-STILL_STANDS = r"part|^(no|un)|request"
 
 
 def with_continuations(table: Table, orders: Rows, no_user: Flags) -> Rows:
@@ -54,8 +47,7 @@ def cancelled_rows(table: Table, orders: Rows | None) -> Flags | None:
             continue
         codes, text = coded(cells)
         text = blank_to_null(text.str.to_lowercase())
-        words = text.str.replace_all(r"[\W_]+", "")
-        marks = words.str.contains(CANCELLED) & ~words.str.contains(STILL_STANDS)
+        marks = says_cancelled(text)
         if spelling(name) in UNDONE:
             marks |= says_yes(text)
         elif spelling(name) in VALID:

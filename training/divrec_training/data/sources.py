@@ -29,7 +29,9 @@ def read_source(source: str, part: str | None, layout: Layout, options: DataOpti
     try:
         frame = pl.concat([_named_like(first, file) for file in files], how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
-        raise DivrecError(f"{source}: the files' columns differ in type: {error}") from error
+        raise DivrecError(
+            f"{source}: the files' columns differ in type: {error}; export them alike"
+        ) from error
     notes = [note for file in files for note in file.notes]
     return replace(first, name=f"{source} ({len(files)} files)", frame=frame, notes=notes)
 

@@ -22,6 +22,7 @@ from divrec_training.data.options import DataOptions
 
 PARSE_ERRORS = (duckdb.Error, pl.exceptions.ComputeError, csv.Error)
 LINE_LIMIT = 2_000_000  # DuckDB's own
+QUOTING = "put such a cell in quotation marks, and double those inside it"
 LAST_ROW = "\x04"
 # Bytes that did not decode, or the zeros of UTF-16 without a byte-order mark.
 NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
@@ -97,23 +98,33 @@ def _read(
         )
         cells = pl.DataFrame(relation.select(*(f"c{at}" for at in positions)))
         if cells[-1, 0] != LAST_ROW:
-            raise DivrecError(f"{path}: a quotation mark in row {len(cells):,} of the data is never closed")
+            raise DivrecError(
+                f"{path}: a quotation mark in row {len(cells):,} of the data is never closed; {QUOTING}"
+            )
         return cells.head(-1)
 
     def read(positions: list[int]) -> pl.DataFrame:
         # When it pads short rows, DuckDB lets an open quotation swallow the rest. A last row shows it.
         with copy.open("a", encoding="utf-8", newline="\n") as text:
             text.write("\n" + separator.join([LAST_ROW] * len(header)) + "\n")
-        # Between tabs a quotation mark is text, unless a spreadsheet wrote the file and they all pair up.
-        if separator == "\t" and not lines[top or 0].startswith('"'):
-            with suppress(DivrecError, *PARSE_ERRORS):
-                return parse(positions, '"')
+        # Between these a quotation mark is text, unless a spreadsheet wrote the file and they all pair up.
+        if separator in ("\t", "|") and not lines[top or 0].startswith('"'):
+            if not _has_lone_quotes(copy, separator, len(header)):
+                with suppress(DivrecError, *PARSE_ERRORS):
+                    return parse(positions, '"')
             return parse(positions, "")
         return parse(positions, "" if separator == "::" else '"')  # such files are never quoted
 
     table = layout.take(str(path), header, read)
     table.note_skipped(sum(bool(line.strip()) for line in lines[: top or 0]))
     return table
+
+
+def _has_lone_quotes(copy: Path, separator: str, width: int) -> bool:
+    """Whether the lines with an unpaired quotation mark are whole rows, and so no halves of a quoted cell."""
+    with copy.open(encoding="utf-8") as text:
+        widths = {line.count(separator) + 1 for line in text if '"' in line and line.count('"') % 2}
+    return widths == {width}
 
 
 def _separator(database: duckdb.DuckDBPyConnection, lines: list[str], scratch: Path) -> str:
@@ -181,4 +192,7 @@ def _parser(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
                 r"Possible |Try |\n\n", str(error).replace(str(Path(folder, "table")), path.name)
             )[0]
             cause = "; ".join(line[:160] for line in cause.splitlines())
-            raise DivrecError(f"{path} cannot be parsed: {cause}") from error
+            advice = QUOTING if "quote" in cause else "correct that line"
+            if "Expected Number of Columns" in cause:
+                advice += ", or pass --separator"
+            raise DivrecError(f"{path} cannot be parsed: {cause.rstrip('. ')}; {advice}") from error

@@ -12,7 +12,7 @@ from divrec_training.data.columns import Table
 MAX_ID_LENGTH = 256
 ROUNDED = r"^\d[.,]\d+[eE]\+\d\d$"
 NOT_IDS = {
-    r"\n": "spans lines, which points to a stray quotation mark",
+    r"\n": "spans lines, which points to a stray quotation mark; remove or close it",
     ROUNDED: "is a long number that a spreadsheet has rounded; export the ids as text",
     r'^\[\s*([{"\'].*|.*,.*)\]$': "is a list, not an id; export a row for each of its entries",
     r'^\{".*\}$': "is a JSON object, not an id; export the id as a field of its own",
@@ -110,7 +110,9 @@ def ids(table: Table, role: str) -> Coded:
             raise table.reject(role, bad.sort()[0], problem + way_out)
     if len(long := values.filter(values.str.len_chars() > MAX_ID_LENGTH)):
         raise table.reject(
-            role, long[0], f"is over the {MAX_ID_LENGTH} characters that an id may have{way_out}"
+            role,
+            long[0],
+            f"is over the {MAX_ID_LENGTH} characters that an id may have; choose another column{way_out}",
         )
     return Coded(codes, plain_digits(values))
 
