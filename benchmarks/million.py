@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from divrec.model.arrays import Ragged
+from divrec.model.attributes import CATEGORY, Attributes
 from divrec.model.contents import Neighbours, Scorer
 from divrec.model.events import purchases
 from divrec.model.vocabulary import Texts, Vocabulary
@@ -57,6 +58,10 @@ def million_model(template, size=1_000_000):
     network = for_you.scorer.network._replace(linear=only_match, output=0 * for_you.scorer.network.output)
     for_you = replace(for_you, scorer=Scorer(for_you.scorer.features, network))
     ids = Vocabulary.of([str(row) for row in range(size)])
+    records = (
+        template.attributes.record(row) | {CATEGORY: [f"category {cluster}"]}
+        for row, cluster in zip(like_real.tolist(), cluster_of.tolist(), strict=True)
+    )
     model = replace(
         template,
         users=ids,
@@ -66,6 +71,7 @@ def million_model(template, size=1_000_000):
         titles=Texts.of([""] * size),
         categories=Vocabulary.of([f"category {row}" for row in range(CLUSTERS)]),
         item_categories=categories,
+        attributes=Attributes.of(template.attributes.names, records),
         terms=replace(template.terms, of_items=nothing, norms=np.ones(size, np.float32)),
         offered=np.ones(size, np.bool_),
         fees=np.zeros(size, np.bool_),

@@ -160,6 +160,29 @@ def million(shared, work):
         )
 
 
+def rules(shared, work):
+    """Two filters, a cap and a boost over a plain list. The last case has another price in each request."""
+    wide, cap_and_boost = "filter=price<=9&filter=department!=FLORAL", "max_per=brand:2&boost=2:brand=M69"
+    cases = {
+        "90%": f"{wide}&{cap_and_boost}",
+        "20%": f"filter=price<=2.2&filter=department=GROCERY&{cap_and_boost}",
+        "0.1%": f"filter=price>=40&filter=department!=DELI&{cap_and_boost}",
+        "90%, never repeated": f"{wide}&filter=price>0.0{{:05}}&{cap_and_boost}",
+    }
+    for name in ("journey", "million"):
+        with registry_at(work / name) as registry:
+            model = registry.load()[0]
+        with serving(work / name) as worker:
+            for k in (10, 300):
+                plain, costs = list_paths(model, k), {}
+                for case, options in cases.items():
+                    paths = [f"{path}&{quote(options.format(at), '=&')}" for at, path in enumerate(plain)]
+                    worker.call(paths[0])
+                    rounds = [worker.per_second(plain, 2) / worker.per_second(paths, 2) for _ in range(3)]
+                    costs[case] = sorted(rounds)[1]
+                show(rules=name, k=k, **costs)
+
+
 def one_epoch(folder):
     """Seconds for an epoch of DGCN, and peak GiB from the files to its end."""
     import torch
@@ -215,4 +238,4 @@ def main(description, *functions):
 
 
 if __name__ == "__main__":
-    main(__doc__, training, race, routes, live, commands, million, scale, reading)
+    main(__doc__, training, race, routes, live, commands, million, rules, scale, reading)

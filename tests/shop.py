@@ -6,6 +6,7 @@ from divrec.model.arrays import NO_ROWS
 from divrec.ranking.history import fold, whole
 from divrec.ranking.profile import Profile
 from divrec.ranking.question import Query
+from divrec.ranking.rules import parse_rules
 from divrec_training.config import configure
 from divrec_training.pipeline import train
 from divrec_training.progress import Progress
@@ -24,7 +25,13 @@ def likes_of(model, user_row):
     return entries["item"][entries["strength"] > 0]
 
 
-def ranked(recommender, user, served=NO_ROWS, basket=NO_ROWS, **query):
+def query_of(**options):
+    """From the options of a request."""
+    own = {name: options.pop(name) for name in Query._fields if name in options}
+    return Query(**own, rules=parse_rules(**options))
+
+
+def ranked(recommender, user, served=NO_ROWS, basket=NO_ROWS, **options):
     """The list for a profile, a user's row or None."""
     profile = user if isinstance(user, Profile) else recommender.profile(user)
-    return recommender.recommend(recommender.question(profile, Query(**query), basket), served)
+    return recommender.recommend(recommender.question(profile, query_of(**options), basket), served)

@@ -68,7 +68,8 @@ def prefetch_row(table: NDArray[Any], row: int) -> None:
 def _prefetch_instruction(_: Any, array: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address, flag = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         instruction = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # to read, to keep, as data

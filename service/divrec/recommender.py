@@ -9,24 +9,30 @@ import numpy as np
 
 from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
-from divrec.model.arrays import NO_ROWS, Flags, Floats, Rows
+from divrec.matching import Limits, match
+from divrec.model.arrays import NO_ROWS, Floats, Rows
 from divrec.model.events import NO_EVENTS, Events, Kind, purchases
 from divrec.ranking.encode import unit
 from divrec.ranking.features.candidates import Candidates, assign_slots, clear_slots
+from divrec.ranking.gather import Gathered
 from divrec.ranking.history import merged
 from divrec.ranking.index import CpuIndex, Index
-from divrec.ranking.match import Limits, match
 from divrec.ranking.profile import Profile, profile_of
-from divrec.ranking.question import Inventory, Query, Question
+from divrec.ranking.question import Query, Question
+from divrec.ranking.rules import parse_rules
 from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
 from divrec.ranking.score import Inputs, forward, objections, sigmoid
-from divrec.ranking.select import NO_CAP, Pool, select
+from divrec.ranking.select import Pool, select
 from divrec.ranking.sources import SOURCES, VECTORS
 
 # Enough popularity to keep barely known items from filling the search for similar ones.
 SIMILAR_POPULARITY = 0.3
 # The items of a request's history count as chosen this many seconds apart, like the clicks of a visit.
 CLICK_SECONDS = 30
+# These placements judge a new item by its own description, so it needs no discount.
+BY_DESCRIPTION = ("similar", "new")
+# Selection has room for no larger scores.
+MAX_LOG_BOOST = 12
 
 Array = TypeVar("Array", Rows, Floats)
 
@@ -35,6 +41,8 @@ class Ranked(NamedTuple):
     rows: Rows
     """Catalogue rows, in the diversified order."""
     scores: Floats
+    is_capped: bool = False
+    """Whether it is short because the caps left no room for the other eligible items."""
 
 
 class Recommender:
@@ -87,44 +95,25 @@ class Recommender:
 
     def recommend(self, question: Question, served: Rows = NO_ROWS) -> Ranked:
         """The next k items after `served`; fewer only if no more are eligible or the list reaches MAX_K."""
-        (inventory, blocked), query = self.eligible(question), question.query
-        weights, cap = self.weights(question), query.max_per_category or NO_CAP
+        query, weights = question.query, self.weights(question)
+        scope = whole = self.catalogue.scopes.of(query.rules)
         length = min(len(served) + query.k, MAX_K)
-        result = Ranked(NO_ROWS, weights[:0])
+        rows, scores, is_capped = NO_ROWS, weights[:0], False
         while missing := length - len(served):
-            pool = self._pool(question, Limits(inventory, blocked, served, rung_count(length)))
-            picks = select(pool, self.catalogue.variety, ENDS, weights, served, missing, cap)
-            rows = pool.rows[picks]
-            result = Ranked(_joined(result.rows, rows), _joined(result.scores, pool.scores[picks]))
-            if len(picks) == missing or cap == NO_CAP:
+            gathered = self._match(question, Limits(scope, served, rung_count(length)))
+            pool = self._pool(question, gathered)
+            picks = select(pool, self.catalogue.variety, ENDS, weights, served, missing, scope.caps)
+            rows, scores = _joined(rows, pool.rows[picks]), _joined(scores, pool.scores[picks])
+            if len(picks) == missing:
+                return Ranked(rows, scores)
+            is_capped |= len(picks) < len(pool.rows)
+            served = _joined(served, pool.rows[picks])
+            tried_all = gathered.is_all and pool.sizes[rung_count(len(served) + 1) - 1] == len(pool.rows)
+            if tried_all or not query.rules.caps or not (len(picks) or (is_capped and scope is whole)):
                 break
-            # The cap has used up the pool: go on among the categories that still have room.
-            served = _joined(served, rows)
-            counts = np.bincount(self.catalogue.categories.take(served).values)
-            counts[slice(*self.catalogue.variety.clusters)] = 0
-            full = np.flatnonzero(counts >= cap)
-            wider, inventory = inventory, _narrowed(inventory, ~self.catalogue.in_categories(full))
-            if inventory.eligible_count == wider.eligible_count:
-                break
-        return result
-
-    def eligible(self, question: Question) -> tuple[Inventory, Rows]:
-        """The items that pass the query's filters, and the single rows that are ruled out."""
-        catalogue, inventory = self.catalogue, self.catalogue.inventory
-        query, user = question.query, question.user
-        if query.category:
-            inventory = _narrowed(inventory, catalogue.in_categories(catalogue.category_rows(query.category)))
-        if query.exclude_category:
-            excluded = catalogue.in_categories(catalogue.category_rows(query.exclude_category))
-            inventory = _narrowed(inventory, ~excluded)
-        if query.only_seen:
-            bought = np.zeros(catalogue.size, np.bool_)
-            bought[user.history["item"][user.history["kind"] == Kind.PURCHASE]] = True
-            inventory = _narrowed(inventory, bought)
-        blocked = _joined(
-            user.disliked if query.include_seen or query.only_seen else user.hidden, question.given
-        )
-        return inventory, _joined(blocked, catalogue.rows(query.exclude)) if query.exclude else blocked
+            # The caps have used up the pool: go on among the values that still have room.
+            scope = whole.after(served)
+        return Ranked(rows, scores, is_capped)
 
     def weights(self, question: Question) -> Floats:
         levels = self.model.placements[question.placement].weights
@@ -132,11 +121,11 @@ class Recommender:
 
     def pool(self, question: Question) -> Pool:
         """The scored pool that the first page is picked from."""
-        return self._pool(question, self._first_page(question))
+        return self._pool(question, self._match(question, self._first_page(question)))
 
     def match(self, question: Question) -> Rows:
         """That pool's rows alone."""
-        return self._match(question, self._first_page(question))[0]
+        return self._match(question, self._first_page(question)).rows
 
     def score(self, question: Question, rows: Rows) -> Floats:
         scorer, inputs = self.model.placements[question.placement].scorer, self._inputs[question.placement]
@@ -144,13 +133,12 @@ class Recommender:
             scores = forward(scorer.network, scorer.bounds, inputs.all_of(candidates), inputs.places)
             if len(question.user.disliked) or len(question.user.ignored):
                 scores -= objections(candidates)
-        # The other two placements judge a new item by its own description.
-        if len(discounts := self.catalogue.inventory.discounts) and question.placement not in (
-            "similar",
-            "new",
-        ):
+        if len(discounts := self.catalogue.inventory.discounts) and question.placement not in BY_DESCRIPTION:
             scores += discounts.take(rows)
-        return sigmoid(scores) if scorer.sigmoid else scores
+        if not question.query.rules.boosts:
+            return sigmoid(scores) if scorer.sigmoid else scores
+        boosts = self.catalogue.scopes.of(question.query.rules).log_boosts(rows)
+        return sigmoid(scores) * np.exp(boosts.clip(max=MAX_LOG_BOOST)) if scorer.sigmoid else scores + boosts
 
     def features(self, question: Question, rows: Rows, inputs: Inputs) -> Floats:
         """Rows x features."""
@@ -165,22 +153,24 @@ class Recommender:
         user = self.profile(0, events, items)
         for placement in self.model.placements:
             self.recommend(Question(placement, Query(), user, user))
-        self.recommend(self.similar(user, Query(only_seen=True), items[0]))
+        rules = parse_rules(["group_id=?"], ["category:1"], ["2:category!=?"])
+        self.recommend(self.similar(user, Query(rules=rules), items[0]))
 
     def _first_page(self, question: Question) -> Limits:
-        return Limits(*self.eligible(question), NO_ROWS, rung_count(question.query.k))
+        return Limits(self.catalogue.scopes.of(question.query.rules), NO_ROWS, rung_count(question.query.k))
 
-    def _match(self, question: Question, limits: Limits) -> tuple[Rows, np.typing.NDArray[np.int64]]:
-        return match(self.model, self.index, self.catalogue.facets, question, limits, self._scratch.marks)
+    def _match(self, question: Question, limits: Limits) -> Gathered:
+        return match(self.catalogue, self.index, question, limits, self._scratch.marks)
 
-    def _pool(self, question: Question, limits: Limits) -> Pool:
-        rows, sizes = self._match(question, limits)
-        return Pool(rows, self.score(question, rows), sizes)
+    def _pool(self, question: Question, gathered: Gathered) -> Pool:
+        return Pool(gathered.rows, self.score(question, gathered.rows), gathered.sizes)
 
     @contextmanager
     def _candidates(self, question: Question, rows: Rows) -> Iterator[Candidates]:
         catalogue, slots = self.catalogue, self._scratch.slots
-        model_rows = catalogue.inventory.stand_ins.take(rows) if len(catalogue.inventory.discounts) else rows
+        inventory = catalogue.inventory
+        are_own = not len(inventory.discounts) and not len(inventory.next_variant)
+        model_rows = rows if are_own else inventory.stand_ins.take(rows)
         assign_slots(slots, rows, model_rows)
         try:
             yield Candidates(
@@ -196,11 +186,6 @@ class _Scratch(threading.local):
     def __init__(self, size: int) -> None:
         self.marks = np.zeros(size, np.uint8)
         self.slots = np.zeros(size, np.uint16)
-
-
-def _narrowed(inventory: Inventory, allowed: Flags) -> Inventory:
-    eligible = inventory.eligible & allowed
-    return inventory._replace(eligible=eligible, eligible_count=int(np.count_nonzero(eligible)))
 
 
 def _joined(first: Array, second: Array) -> Array:

@@ -45,7 +45,7 @@ def serve(dataset):
     pairs, profiles = pairs_of(dataset), {}
     for user_id in dataset.user_ids:
         profiles[user_id] = recommender.profile(model.users.row(user_id))
-        rows, scores = ranked(recommender, profiles[user_id], k=300)
+        rows, scores, _ = ranked(recommender, profiles[user_id], k=300)
         unseen = set(dataset.item_ids) - {item for user, item in pairs if user == user_id}
         assert sorted(model.items[row] for row in rows) == sorted(unseen)
         assert np.isfinite(scores).all()

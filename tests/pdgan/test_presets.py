@@ -36,7 +36,7 @@ def test_a_preset_trains_saves_and_serves(preset, scorer, parts, tmp_path):
 def test_paper_reranks_dgcns_candidates_by_the_generators_quality():
     model, _ = train_quickly(SHOP, preset="paper", overrides=QUICK)
     recommender = Recommender(Catalogue(model))
-    rows, scores = ranked(recommender, 5, k=10)
+    rows, scores, _ = ranked(recommender, 5, k=10)
     assert (model.matching.activation, model.ranking.activation) == ("tanh", "identity")
     assert scores == pytest.approx(
         1 / (1 + np.exp(-model.ranking.items[rows] @ model.ranking.users[5])), abs=1e-5
@@ -45,7 +45,7 @@ def test_paper_reranks_dgcns_candidates_by_the_generators_quality():
         recommender.match(recommender.question(recommender.profile(5), Query(10))).tolist()
     )
     session = recommender.profile(None, recent=np.int32([3, 4]))
-    rows, scores = ranked(recommender, session, k=10)
+    rows, scores, _ = ranked(recommender, session, k=10)
     assert scores == pytest.approx(1 / (1 + np.exp(-model.matching.items[rows] @ session.matching)), abs=1e-5)
 
 

@@ -21,7 +21,7 @@ def test_a_saved_model_gives_the_same_lists(trained, tmp_path):
     assert manifest.version == written.version
     for user in (None, 0, 9):
         lists = [ranked(each, user, k=300) for each in (before, after)]
-        np.testing.assert_array_equal(*lists)
+        np.testing.assert_equal(*lists)
 
 
 @pytest.mark.parametrize("name", ["matching.items.npy", "index.npy", MANIFEST])

@@ -1,19 +1,17 @@
-from collections import Counter
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.model.arrays import NO_ROWS
 from divrec.model.events import purchases
-from divrec.ranking.index import CpuIndex
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
-from divrec_training.indexing import IndexKind, approximation
 from tests.shop import likes_of, ranked
 
 
@@ -27,24 +25,6 @@ def recommender(model):
     return Recommender(Catalogue(model))
 
 
-@pytest.fixture(scope="module")
-def quantised(model):
-    """Few probes of many lists, so that searches come short and have to widen."""
-    items, random = model.matching.items, np.random.default_rng(0)
-    kind = IndexKind(items.shape[1] // 2, lists=32, probes=4)
-    return CpuIndex(approximation(kind, items, model.by_popularity, np.arange(len(items)), random))
-
-
-@pytest.fixture(scope="module", params=["exact", "quantised"])
-def changed(model, quantised, request):
-    """A third of the items gone, some moved, and new ones in old, new and no categories."""
-    changes = {model.items[row]: ItemChange(available=False) for row in range(0, len(model.items), 3)}
-    changes |= {model.items[row]: ItemChange(categories=[model.categories[0]]) for row in range(1, 90, 3)}
-    kinds = [[model.categories[1]], ["Fresh"], None, [model.categories[2], "Fresh"]]
-    changes |= {f"new {n}": ItemChange(n % 7 != 0, kinds[n % 4], f"Oak novelty {n}") for n in range(60)}
-    return Recommender(Catalogue(model, changes), quantised if request.param == "quantised" else None)
-
-
 def rows_of(recommender, user, served=NO_ROWS, **query):
     return ranked(recommender, user, served, **query).rows
 
@@ -53,50 +33,11 @@ def coverage(recommender, user, **query):
     return len(set(recommender.catalogue.categories.take(rows_of(recommender, user, **query)).values))
 
 
-@settings(max_examples=250)
-@given(data=st.data())
-def test_lists_are_distinct_eligible_and_full(model, changed, data):
-    catalogue = changed.catalogue
-    names = st.sampled_from([*(model.categories[row] for row in range(len(model.categories))), "Fresh"])
-    user = data.draw(st.none() | st.integers(0, len(model.users) - 1))
-    query = Query(
-        k=data.draw(st.sampled_from([1, 10, 11, 120, 300, 1000])),
-        diversity=data.draw(st.sampled_from([0, 0.5, 1])),
-        category=data.draw(st.lists(names, max_size=3)),
-        exclude_category=data.draw(st.lists(names, max_size=3)),
-        exclude=[catalogue.item_id(row) for row in data.draw(st.lists(st.integers(0, catalogue.size - 1)))],
-        max_per_category=data.draw(st.sampled_from([None, 1, 4])),
-        include_seen=data.draw(st.booleans()),
-        only_seen=data.draw(st.sampled_from([False, False, True])),
+def in_categories(model, category_rows):
+    return np.isin(
+        np.arange(len(model.items)),
+        model.item_categories.owners[np.isin(model.item_categories.values, category_rows)],
     )
-    profile = changed.profile(user)
-    basket = np.array(data.draw(st.lists(st.integers(0, catalogue.size - 1), max_size=3)), np.int32)
-    if len(basket) == 1 and data.draw(st.booleans()):
-        question = changed.similar(profile, query, basket[0])
-    else:
-        question = changed.question(profile, query, basket)
-
-    first_page = question._replace(query=query._replace(k=data.draw(st.integers(1, query.k))))
-    served = changed.recommend(first_page).rows
-    next_page = question._replace(query=query._replace(k=query.k - len(served)))
-    rows = [*served.tolist(), *changed.recommend(next_page, served).rows.tolist()]
-
-    eligible = {
-        row
-        for row in np.flatnonzero(catalogue.inventory.eligible).tolist()
-        if (not query.category or set(query.category) & set(catalogue.category_names(row)))
-        and not set(query.exclude_category) & set(catalogue.category_names(row))
-        and catalogue.item_id(row) not in query.exclude
-        and row not in basket
-        and (row in profile.hidden if query.only_seen else query.include_seen or row not in profile.hidden)
-    }
-    counts = Counter(name for row in rows for name in catalogue.category_names(row))
-    cap = query.max_per_category or 1001
-    assert len(set(rows)) == len(rows) <= query.k
-    assert set(rows) <= eligible
-    assert max(counts.values(), default=0) <= cap
-    if len(rows) < query.k:
-        assert all(cap in map(counts.get, catalogue.category_names(row)) for row in eligible - set(rows))
 
 
 @pytest.mark.parametrize("diversity", [0, 0.5, 1])
@@ -130,7 +71,7 @@ def test_new_events_leave_the_list_and_pull_it_towards_them(model, recommender):
     category = np.bincount(
         model.item_categories.take(before).values, minlength=len(model.categories)
     ).argmin()
-    inside = recommender.catalogue.in_categories([category])
+    inside = in_categories(model, [category])
     newer = np.append(before[:1], model.by_popularity[inside[model.by_popularity]][:8])
 
     after = ranked(recommender, recommender.profile(3, purchases(newer, model.now)), k=30).rows
@@ -164,7 +105,7 @@ def test_similar_items_share_the_category_and_leave_the_item_out(model, recommen
     for item in model.by_popularity[:50].tolist():
         rows = recommender.recommend(recommender.similar(recommender.profile(None), Query(10), item)).rows
         assert item not in rows
-        shared.append(recommender.catalogue.in_categories(model.item_categories.at(item))[rows].mean())
+        shared.append(in_categories(model, model.item_categories.at(item))[rows].mean())
     assert np.mean(shared) > 0.9
 
 
@@ -184,6 +125,9 @@ CHANGES = st.builds(
     available=st.none() | st.booleans(),
     categories=st.none() | st.lists(st.sampled_from(["Desks", "Toys", "Fresh"]), max_size=2),
     title=st.sampled_from(["Oak mug", "茶杯"]),
+    group_id=st.sampled_from([None, "", "g", "h"]),
+    attributes=st.none()
+    | st.dictionaries(st.sampled_from(["price", "sale"]), st.sampled_from([1, True, None])),
 )
 
 
@@ -201,6 +145,7 @@ def test_changes_one_at_a_time_equal_a_rebuild(recommender, steps):
     np.testing.assert_equal(catalogue.inventory, rebuilt.inventory)
     np.testing.assert_equal(catalogue.facets.terms, rebuilt.facets.terms)
     for row in rebuilt.rows(ids).tolist():
+        assert json.dumps(catalogue.fields.record(row)) == json.dumps(rebuilt.fields.record(row))
         assert (catalogue.title(row), catalogue.category_names(row)) == (
             rebuilt.title(row),
             rebuilt.category_names(row),

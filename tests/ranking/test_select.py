@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divrec.model.arrays import NO_ROWS, Ragged
-from divrec.ranking.select import CATEGORY_RIDGE, NO_CAP, Pool, Variety, select
+from divrec.ranking.caps import NO_CAP, Caps
+from divrec.ranking.select import CATEGORY_RIDGE, Pool, Variety, select
 
 CATEGORIES = 5
 
@@ -102,7 +103,8 @@ def test_a_cap_is_kept_and_stops_the_list_only_when_nothing_fits(seed, cap):
     random = np.random.default_rng(seed)
     variety = make_variety(random, 20, 3, "random")
 
-    picks = pick(random.standard_normal(20).astype(np.float32), variety, 0.5, 20, cap)
+    caps = Caps(variety.categories, np.full(CATEGORIES, cap, np.int32))
+    picks = pick(random.standard_normal(20).astype(np.float32), variety, 0.5, 20, caps)
 
     counts = np.bincount(variety.categories.take(np.array(picks, int)).values, minlength=CATEGORIES)
     assert counts.max() <= cap

@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import signal
+import subprocess
 
 import polars as pl
 import pytest
@@ -7,9 +10,9 @@ import pytest
 from divrec.errors import DivrecError
 from divrec.ranking.question import Query
 from divrec.serving.export import job
-from divrec.serving.export.files import read_user_ids
+from divrec.serving.export.ids import read_ids
 from tests.service.facts import ODD_IDS
-from tests.service.servers import Site
+from tests.service.servers import DIVREC, Site, eventually
 
 
 def test_every_format_equals_http(service, client, first, tmp_path, monkeypatch):
@@ -27,10 +30,10 @@ def test_every_format_equals_http(service, client, first, tmp_path, monkeypatch)
     ]
 
     def export(name):
-        assert job.export(service.site.settings, tmp_path / name, Query(50)).users == len(users)
+        assert job.export(service.site.settings, tmp_path / name, job.Request(Query(50))).lists == len(users)
         return tmp_path / name
 
-    monkeypatch.setattr(job, "PART_USERS", 200)
+    monkeypatch.setattr(job, "PART_LISTS", 200)
     lines = export("lists.jsonl").read_text(encoding="utf-8").splitlines()
     assert [json.loads(line) | {"next_cursor": None} for line in lines] == [
         r | {"next_cursor": None} for r in replies
@@ -41,7 +44,7 @@ def test_every_format_equals_http(service, client, first, tmp_path, monkeypatch)
     assert [
         (u.removeprefix("'"), int(r), i.removeprefix("'"), float(s), o) for u, r, i, s, o in cells
     ] == rows
-    monkeypatch.setattr(job, "PART_USERS", 50)  # enough parts for processes
+    monkeypatch.setattr(job, "PART_LISTS", 50)  # enough parts for processes
     table = pl.read_parquet(export("lists.parquet"))
     assert (table.columns, table.rows()) == (header, rows)
     assert len(list(tmp_path.iterdir())) == 3
@@ -54,13 +57,15 @@ def test_the_command_exports_the_users_named(tmp_path, first):
     result = site.run("export", "--output", output, "-k", 3, "--users", users)
     assert "1 of them have no history" in result.stdout
     assert pl.read_parquet(output)["user_id"].to_list()[::3] == [*ODD_IDS, "u1", "nobody"]
-    assert job.export(site.settings, output, Query(), []).users == len(pl.read_parquet(output)) == 0
+    assert (
+        job.export(site.settings, output, job.Request(Query()), []).lists == len(pl.read_parquet(output)) == 0
+    )
     for path, message in (
         (tmp_path / "lists.xlsx", "should end in"),
         (tmp_path / "no" / "a.csv", "cannot write"),
     ):
         with pytest.raises(DivrecError, match=message):
-            job.export(site.settings, path, Query())
+            job.export(site.settings, path, job.Request(Query()))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +89,29 @@ def test_user_files(tmp_path, name, content, expected):
     (path := tmp_path / name).write_bytes(content)
     if isinstance(expected, str):
         with pytest.raises(DivrecError, match=expected):
-            read_user_ids(path)
+            read_ids(path, "user_id")
     else:
-        assert read_user_ids(path) == expected
+        assert read_ids(path, "user_id") == expected
+
+
+def test_sigterm_leaves_nothing_of_an_export(tmp_path, first):
+    site, folder = Site(tmp_path / "home"), tmp_path / "out"
+    site.publish(*first.artifact)
+    folder.mkdir()
+    (users := tmp_path / "users.txt").write_text("\n".join(map(str, range(200_000))))
+    command = [*DIVREC, "export", "--output", folder / "a.csv", "-k", "1000", "--users", users]
+    with subprocess.Popen(command, env=site.environment, start_new_session=True) as process:
+        try:
+            eventually(lambda: list(folder.glob("*/*.csv")), 120)
+            process.terminate()
+            assert process.wait(20) == 128 + signal.SIGTERM
+            eventually(lambda: not running_in_group(process.pid), 5)
+        finally:
+            for pid in running_in_group(process.pid):
+                os.kill(pid, signal.SIGKILL)
+    assert list(folder.iterdir()) == []
+
+
+def running_in_group(group):
+    lines = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True).splitlines()
+    return [int(pid) for pid, pgid, state in map(str.split, lines) if int(pgid) == group and state[0] != "Z"]

@@ -36,7 +36,7 @@ class Shop:
         listed = [[item_id, *values.values()] for item_id, values in self.export.items()]
         for name, rows in (
             ("orders", [("user", "item"), *self.orders]),
-            ("items", [("item", "title", "category", "stock"), *listed]),
+            ("items", [("item", *next(iter(self.export.values()))), *listed]),
         ):
             with (self.folder / f"{name}.csv").open("w") as file:
                 csv.writer(file).writerows(rows)
@@ -83,8 +83,7 @@ class Shop:
         with self.site.registry() as registry:
             (changes := ItemChanges()).refresh(ItemJournal(registry.database))
             catalogue = Snapshot.of(*registry.load(), None, changes).catalogue
-        stand_ins, rows = catalogue.inventory.stand_ins, catalogue._announced.nonzero()[0]
-        return {catalogue.item_id(row) for row in rows if stand_ins[row] != row}
+        return set(map(catalogue.item_id, (catalogue._announced & catalogue.inventory.is_new).nonzero()[0]))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def scored(item_ids, scores):
 @pytest.mark.parametrize("k", [1, 20, 300, 1000])
 def test_a_reply_is_the_recommenders_list(service, first, k):
     recommender = Recommender(Catalogue(first.model))
-    rows, scores = ranked(recommender, 3, k=k)
+    rows, scores, _ = ranked(recommender, 3, k=k)
     for client in service.clients:
         reply = client.recommend(first.users[3], k=k)
         assert reply.ids == [first.items[row] for row in rows]

@@ -117,7 +117,7 @@ def test_workers_agree_on_rows_and_cache_keys_however_often_they_look(site, firs
         overlay, catalogue = updater.snapshot.overlay, updater.snapshot.catalogue
         rows = catalogue.rows(["7", *catalogue.new_ids]).tolist()
         items = [(catalogue.title(row), catalogue.category_names(row)) for row in rows]
-        return overlay, catalogue.new_ids, items, catalogue.inventory.eligible.tolist()
+        return overlay, catalogue.new_ids, items, catalogue.inventory.available.tolist()
 
     with site.registry() as registry:
         often, seldom = (Updater(registry, "cpu", lambda _: None) for _ in range(2))

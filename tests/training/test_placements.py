@@ -318,4 +318,4 @@ def test_one_huge_order_makes_no_table_of_all_pairs():
     ],
 )
 def test_titles_are_split_in_any_script(title, words):
-    assert terms_of(title, []) == words
+    assert terms_of(title, {}, []) == words

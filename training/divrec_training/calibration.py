@@ -13,9 +13,10 @@ from divrec.compiled import compiled
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows, starts_of
 from divrec.model.contents import RUNG_ENDS, Appetite
 from divrec.ranking.appetite import appetites, overlaps, varieties
+from divrec.ranking.caps import NO_CAP
 from divrec.ranking.question import Query
 from divrec.ranking.rungs import ENDS
-from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.ranking.select import Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec_training.distributed import in_threads
 from divrec_training.replay import Case

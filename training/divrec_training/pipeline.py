@@ -35,6 +35,7 @@ from divrec_training.scoring.clusters import with_clusters
 from divrec_training.scoring.least_squares import fit_least_squares
 from divrec_training.scoring.network import LONG_LIST, SHORT_LIST, fit_scorer
 from divrec_training.scoring.placements import RECIPES, is_supported
+from divrec_training.variants import pooled, with_variants
 
 # The share of validation users whose rows choose nothing, so that their figures are honest.
 REPORTING_SHARE = 0.3
@@ -66,13 +67,13 @@ def train(
         raise DivrecError(
             "the training processes read different data; give them all the same files and events"
         )
-    trial = run_trial(dataset, config, seed, device, progress)
+    trial = run_trial(pooled(dataset), config, seed, device, progress)
     with progress.stage("Measuring on held-out rows"):
         metrics, lift = measure(trial.fit.model, trial.reporting)
         placements = compare_placements(trial.fit.model, trial.reporting_cases)
     model, index = refit(trial)
     libraries = {name: version(name) for name in ("divrec", "numpy", "numba", "torch")}
-    return model, Provenance(
+    return with_variants(model, dataset), Provenance(
         data=dataset.summary,
         fingerprint=fingerprint,
         config=config.model_dump(mode="json"),
@@ -191,7 +192,7 @@ def _with(model: Model, placements: Mapping[str, Placement]) -> Model:
 def _unsold_share(model: Model, parts: Split) -> float:
     """Unless some were chosen, nothing was launched in the held-out period, and it says nothing."""
     wanted = parts.holdout.wanted.values
-    chosen = np.count_nonzero(model.stand_ins[wanted] != wanted)
+    chosen = np.count_nonzero(model.is_new[wanted])
     if not chosen:
         return model.unsold_share
     # Without times, those are only the long tail, which a popular stand-in flatters.
@@ -208,7 +209,8 @@ def _categories(data: Dataset, seed: int) -> Ragged:
 
 
 def _fingerprint(dataset: Dataset) -> str:
-    digest = hashlib.sha256(orjson.dumps([dataset.user_ids, dataset.item_ids, dataset.category_names]))
+    names = dataset.user_ids, dataset.item_ids, dataset.category_names
+    digest = hashlib.sha256(orjson.dumps([*names, dataset.group_ids]))
     rows = dataset.interactions
     for array in (rows.user_rows, rows.events, rows.fitted, dataset.guest_events, *dataset.item_categories):
         digest.update(np.ascontiguousarray(array).view(np.uint8).data)

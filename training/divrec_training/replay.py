@@ -131,7 +131,7 @@ class Replay:
     def new(self) -> list[Case]:
         """Which of the items without events each user went on to choose."""
         model, later = self._model, self._later
-        is_new = (model.stand_ins != np.arange(len(model.items))) & model.offered
+        is_new = model.is_new & model.offered
         chose = self._liked & is_new[later.item_rows] & (self._model_rows[later.user_rows] >= 0)
         rivals, cases = np.flatnonzero(is_new).astype(np.int32), []
         for user in self._random.permutation(np.unique(later.user_rows[chose]))[: MAX_CASES // 4].tolist():
@@ -172,6 +172,4 @@ def with_newest_unsold(model: Model) -> Model:
     newest = newest[alike.lengths[newest] > 0]
     stand_ins = np.arange(len(ages), dtype=np.int32)
     stand_ins[newest] = alike.values[alike.starts[newest]]
-    return replace(
-        model, stand_ins=stand_ins, offered=model.offered & (model.stand_ins == np.arange(len(ages)))
-    )
+    return replace(model, stand_ins=stand_ins, offered=model.offered & ~model.is_new)

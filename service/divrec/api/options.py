@@ -12,14 +12,15 @@ from divrec.api.errors import explained
 from divrec.api.schemas import Id, ListOptions
 from divrec.errors import DivrecError
 from divrec.ranking.question import Query
+from divrec.ranking.rules import parse_rules
 from divrec.ranking.rungs import MAX_K
 from divrec.serving import cursor
-from divrec.serving.pages import PageRequest
+from divrec.serving.pages import Extras, PageRequest
 
 _REPEATABLE = {
     name for name, field in ListOptions.model_fields.items() if get_origin(field.annotation) is list
 }
-_SHORT_QUERY_BYTES = 200
+_SHORT_QUERY_BYTES = 500
 _ID = TypeAdapter(Id)
 
 
@@ -29,20 +30,28 @@ def page_request(options: ListOptions) -> PageRequest:
     query = Query(
         k=min(options.k, room),
         diversity=options.diversity,
-        category=options.category,
-        exclude_category=options.exclude_category,
+        rules=parse_rules(
+            options.filter,
+            options.max_per,
+            options.boost,
+            options.show,
+            options.category,
+            options.exclude_category,
+            options.max_per_category,
+        ),
         exclude=options.exclude,
-        max_per_category=options.max_per_category and min(options.max_per_category, MAX_K),
         include_seen=options.include_seen,
         only_seen=options.only_seen,
     )
-    key = json.dumps([*query, options.details, options.cursor]).encode()
+    extras = Extras(options.details, tuple(dict.fromkeys(options.show)))
+    key = json.dumps([*query, *extras, options.cursor]).encode()
     return PageRequest(
         query=query,
-        details=options.details,
+        extras=extras,
         served_tags=tags,
         is_last=query.k == room,
         key=key,
+        reads_attributes=any((options.filter, options.max_per, options.boost, options.show)),
         user_id=getattr(options, "user_id", None),
     )
 

@@ -17,6 +17,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
+from divrec.model.attributes import Value
+from divrec.ranking.rules import MAX_RULES
 from divrec.ranking.rungs import MAX_K
 from divrec.serving import cursor
 
@@ -26,6 +28,7 @@ MAX_ITEM_CATEGORIES = 100
 MAX_WRITE_ROWS = 10_000
 MAX_LISTED = 5000
 MAX_TYPE_LENGTH = 100
+MAX_RULE_LENGTH = 1200
 # Histories hold 32-bit numbers, whose sums must stay finite.
 MAX_AMOUNT = 10**15
 # PostgreSQL cannot store NUL.
@@ -34,10 +37,12 @@ NO_NUL = r"^[^\x00]*$"
 Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=NO_NUL)]
 Title = Annotated[str, StringConstraints(max_length=MAX_TITLE_LENGTH, pattern=NO_NUL)]
 EventType = Annotated[str, StringConstraints(max_length=MAX_TYPE_LENGTH, pattern=NO_NUL)]
+Rule = Annotated[str, StringConstraints(min_length=1, max_length=MAX_RULE_LENGTH, pattern=NO_NUL)]
 # Strict, or `true` would be a rating of 1.
 Amount = Annotated[FiniteFloat, Field(strict=True, ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
 EventKind = Literal["impression", "interest", "purchase", "return", "dislike"]
 LISTED = Field(max_length=MAX_LISTED, fail_fast=True)
+RULES = Field(max_length=MAX_RULES, fail_fast=True)
 WRITTEN = Field(max_length=MAX_WRITE_ROWS, fail_fast=True)
 
 
@@ -62,6 +67,14 @@ class ListOptions(Schema):
     """How many items."""
     diversity: float = Field(0.5, ge=0, le=1)
     """0 is pure relevance, 0.5 the calibrated level and 1 the most varied."""
+    filter: Annotated[list[Rule], RULES] = Field(default_factory=list)
+    """Such as brand=Acme, price<=20 or category!=Wine. Several = on one field mean any of them."""
+    max_per: Annotated[list[Rule], RULES] = Field(default_factory=list)
+    """Such as brand:2, a hard cap over all pages."""
+    boost: Annotated[list[Rule], RULES] = Field(default_factory=list)
+    """Such as 2:brand=Acme, which multiplies the chance of the matching items."""
+    show: Annotated[list[Rule], RULES] = Field(default_factory=list)
+    """Attributes to add to each item."""
     category: Annotated[list[Id], LISTED] = Field(default_factory=list)
     """Only items in any of these."""
     exclude_category: Annotated[list[Id], LISTED] = Field(default_factory=list)
@@ -148,6 +161,8 @@ class Listed(Schema):
     title: str = ""
     categories: list[str] = []
     reason: Reason | None = None
+    attributes: dict[str, Value | None] = {}
+    """Those that `show` names."""
 
 
 class Listing(Schema):
@@ -156,6 +171,8 @@ class Listing(Schema):
     source: Literal["personal", "session", "popular"]
     items: list[Listed]
     next_cursor: str | None
+    short_because: str = ""
+    """Present when there are fewer than k items."""
 
 
 class EventsStored(Schema):

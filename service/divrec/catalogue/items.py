@@ -2,15 +2,19 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import orjson
 
+from divrec.catalogue.fields import Fields
 from divrec.catalogue.new_items import chains_of, choose_stand_ins, discounts_of
+from divrec.catalogue.paths import with_categories
+from divrec.catalogue.scope import Scopes
 from divrec.catalogue.terms import look_up, terms_of
-from divrec.errors import DivrecError
-from divrec.model.arrays import Flags, Ragged, Rows
+from divrec.catalogue.variants import link_variants
+from divrec.model.arrays import Ragged, Rows, extended
+from divrec.model.attributes import CATEGORY, GROUP, Record, Value, attributes_in, record_of
 from divrec.model.contents import Model
 from divrec.ranking.question import Facets, Inventory
 from divrec.ranking.select import Variety
@@ -22,6 +26,10 @@ class ItemChange(NamedTuple):
     available: bool | None = None
     categories: Sequence[str] | None = None
     title: str | None = None
+    group_id: str | None = None
+    """Empty for no group."""
+    attributes: Mapping[str, Value | None] | None = None
+    """Those that differ from the model's. None takes one away."""
     announced: bool | None = None
     """Whether it gets more exposure than dead stock while it has no events; by default, if described."""
 
@@ -42,7 +50,9 @@ class Catalogue:
         self._new_rows: dict[str, int] = {}
         self._category_rows = {model.categories[row]: row for row in range(len(model.categories))}
         self._category_names = {row: name for name, row in self._category_rows.items()}
-        self._available, self._stand_ins = model.offered, model.stand_ins
+        self._paths = with_categories({}, self._category_rows)
+        self.fields = Fields(model)
+        self._available, self._alike = model.offered, model.stand_ins
         self._announced = np.zeros(self.size, np.bool_)
         self._shares = np.exp(model.popularity) / np.exp(model.popularity).sum()
         count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
@@ -58,12 +68,13 @@ class Catalogue:
             category_weight=kernel.category_weight,
             max_category_gain=float(np.quantile(categories.lengths, 0.95, method="higher")),
             max_square=float(np.vecdot(kernel.factors, kernel.factors).max()),
-            clusters=(len(model.categories), count),
         )
         self._index_categories()
         # As trained, so that an item's stand-in does not depend on the order of the changes.
         self._peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
         self._known = self._by_popularity[self._has_events[self._by_popularity]]
+        self._link_variants()
+        self.scopes = Scopes(self.fields, self._by_popularity, self._paths)
         self._apply(changes or {})
 
     def changed(self, changes: Mapping[str, ItemChange]) -> "Catalogue":
@@ -120,17 +131,11 @@ class Catalogue:
         names = self._category_names
         return [names[category] for category in self.categories.at(row).tolist() if category in names]
 
-    def category_rows(self, names: Iterable[str]) -> list[int]:
-        try:
-            return [self._category_rows[name] for name in names]
-        except KeyError as error:
-            raise DivrecError(f"unknown category {error.args[0]!r}") from None
+    def attributes(self, row: int) -> dict[str, Value]:
+        return attributes_in(self.fields.record(row))
 
-    def in_categories(self, category_rows: Iterable[int]) -> Flags:
-        inside = np.zeros(self.size, np.bool_)
-        for category in category_rows:
-            inside[self.facets.members.at(category)] = True
-        return inside
+    def group_id(self, row: int) -> str:
+        return str(self.fields.record(row).get(GROUP, ""))
 
     def _trained_title(self, row: int) -> str:
         return "" if self.is_added(row) else self.model.titles[row]
@@ -139,17 +144,28 @@ class Catalogue:
         """Whatever it changes is replaced, never written to, because earlier snapshots share it."""
         first_added, by_row = self.size, self._admit(changes)
         rows = np.array(list(by_row), np.int32)
-        offered = _extended(self.model.offered, self.size, True)
+        offered = extended(self.model.offered, self.size, True)
         stock = [offered[row] if c.available is None else c.available for row, c in by_row.items()]
-        self._available = _extended(self._available, self.size, True)
-        self._announced = _extended(self._announced, self.size, False)
+        self._available = extended(self._available, self.size, True)
+        self._announced = extended(self._announced, self.size, False)
         self._available[rows] = stock
         self._announced[rows] = [c.describes if c.announced is None else c.announced for c in by_row.values()]
         self._announced[self.model.arrivals] = True
         described = {*self._retitle(by_row), *self._recategorise(by_row), *range(first_added, self.size)}
+        before, refilled = self.fields, self._refill(by_row)
+
+        def differing(*names: str) -> list[int]:
+            records = ((row, before.record(row), self.fields.record(row)) for row in refilled)
+            return [row for row, old, new in records if any(old.get(n) != new.get(n) for n in names)]
+
+        described.update(differing(*self.model.terms.attributes))
         # An item with events keeps its terms until the next training: its behaviour says more.
-        if new := sorted(row for row in described if row >= first_added or self._stand_ins[row] != row):
+        if new := sorted(row for row in described if self.is_added(row) or self.model.is_new[row]):
             self._describe(new)
+        if new or differing(GROUP):
+            self._link_variants()
+        if self.fields is not before:
+            self.scopes = Scopes(self.fields, self._by_popularity, self._paths)
         self._take_stock()
 
     def _admit(self, changes: Mapping[str, ItemChange]) -> dict[int, ItemChange]:
@@ -183,10 +199,11 @@ class Catalogue:
         if fresh := dict(enumerate((name for name in named if name not in self._category_rows), count)):
             self._category_names = self._category_names | fresh
             self._category_rows = {name: row for row, name in self._category_names.items()}
+            self._paths = with_categories(self._paths, fresh.values())
         lists = {}
         for row, change in changes.items():
             if change.categories is not None:
-                wanted = self.category_rows(dict.fromkeys(change.categories))
+                wanted = [self._category_rows[name] for name in dict.fromkeys(change.categories)]
             else:
                 wanted = [] if self.is_added(row) else trained.at(row).tolist()
             if row >= present.size or wanted != present.at(row).tolist():
@@ -198,6 +215,30 @@ class Catalogue:
             self._index_categories()
         return lists
 
+    def _refill(self, changes: Mapping[int, ItemChange]) -> list[int]:
+        """The rows whose fields now have other values."""
+        records: dict[int, Record] = {}
+        for row, change in changes.items():
+            categories = None if change.categories is None else list(change.categories)
+            given = {CATEGORY: categories, GROUP: change.group_id}
+            values = {name: value for name, value in given.items() if value is not None}
+            if values or change.attributes or self.fields.is_changed(row):
+                record = record_of(
+                    {**self.model.attributes.record(row), **values, **(change.attributes or {})}
+                )
+                if orjson.dumps(record) != orjson.dumps(self.fields.record(row)):  # to Python, True is 1
+                    records[row] = record
+        if records or self.size > self.fields.size:
+            self.fields = self.fields.changed(records, self.size)
+        return list(records)
+
+    def _link_variants(self) -> None:
+        """A variant without events behaves as its lead does, if that has some."""
+        self._leads, self._next_variant = link_variants(self.fields.groups(), self._by_popularity)
+        has_events, leads = self._has_events, self._leads
+        self._stand_ins = np.where(has_events[leads] & ~has_events, leads, self._alike)
+        self._is_new = leads[self._stand_ins] != leads
+
     def _index_categories(self) -> None:
         """List each category's items by popularity. `_places` has the ranks of those with events."""
         model = self.model
@@ -206,23 +247,22 @@ class Catalogue:
         )
         places = self.categories.take(self._by_popularity).inverted(self.category_count)
         self.facets = self.facets._replace(members=Ragged(places.starts, self._by_popularity[places.values]))
-        self._has_events = _extended(model.stand_ins == np.arange(len(model.items)), self.size, False)
+        self._has_events = extended(model.stand_ins == np.arange(len(model.items)), self.size, False)
         self._places = places.where(self._has_events[self.facets.members.values])
 
     def _describe(self, rows: list[int]) -> None:
         """Give items without events their terms and their stand-ins."""
         model, facets = self.model, self.facets
-        lists, norms = look_up(
-            model.terms, [terms_of(self.title(row), self.category_names(row)) for row in rows]
-        )
+        described = [
+            terms_of(self.title(row), self.fields.record(row), model.terms.attributes) for row in rows
+        ]
+        lists, norms = look_up(model.terms, described)
         fallbacks = [self._peers_of(row) for row in rows]
-        self._stand_ins = _extended(self._stand_ins, self.size, 0)
+        self._alike = extended(self._alike, self.size, 0)
         item_ids = list(map(self.item_id, rows))
-        self._stand_ins[rows] = choose_stand_ins(
-            model.terms, model.popularity, item_ids, lists, norms, fallbacks
-        )
+        self._alike[rows] = choose_stand_ins(model.terms, model.popularity, item_ids, lists, norms, fallbacks)
         terms = facets.terms.replaced(np.array(rows, np.int32), lists, self.size)
-        self.facets = facets._replace(terms=terms, term_norms=_extended(facets.term_norms, self.size, 1))
+        self.facets = facets._replace(terms=terms, term_norms=extended(facets.term_norms, self.size, 1))
         self.facets.term_norms[rows] = norms
 
     def _peers_of(self, row: int) -> Rows:
@@ -231,24 +271,23 @@ class Catalogue:
         return next(filter(len, trained), self._known)
 
     def _take_stock(self) -> None:
-        available, stand_ins = self._available, self._stand_ins
+        available, stand_ins, is_new = self._available, self._stand_ins, self._is_new
         on_offer = self._places.where(available[self._by_popularity][self._places.values])
         best_places = on_offer.values[on_offer.starts[:-1][on_offer.lengths > 0]]
+        listable = available & (self._leads == np.arange(self.size)) if len(self._next_variant) else available
         self.inventory = Inventory(
-            eligible=available,
-            eligible_count=int(np.count_nonzero(available)),
+            available=available,
+            available_count=int(np.count_nonzero(available)),
             stand_ins=stand_ins,
-            next_new=chains_of(stand_ins),
+            is_new=is_new,
+            next_new=chains_of(stand_ins, is_new),
             discounts=discounts_of(
-                stand_ins, self._announced, available, self._shares, self.model.unsold_share
+                stand_ins, is_new, self._announced, listable, self._shares, self.model.unsold_share
             ),
+            leads=self._leads,
+            next_variant=self._next_variant,
             category_leaders=self._by_popularity[np.unique(best_places)],
         )
         self.variety = self.variety._replace(
             factor_rows=stand_ins, categories=self.categories, category_count=self.category_count
         )
-
-
-def _extended(array: NDArray[Any], size: int, value: float) -> NDArray[Any]:
-    """A copy, with `value` in the rows that it lacks."""
-    return np.append(array, np.full(size - len(array), value, array.dtype))

@@ -41,14 +41,13 @@ def choose_stand_ins(
 
 
 def discounts_of(
-    stand_ins: Rows, announced: Flags, available: Flags, shares: Floats, unsold: float
+    stand_ins: Rows, is_new: Flags, announced: Flags, available: Flags, shares: Floats, unsold: float
 ) -> Floats:
     """The log of each item's chance over its stand-in's, or nothing if no item is new.
 
     `shares` are the model's items' shares of all choices. However many new items there are, together they
     get only a set share: `unsold` for dead stock, so that it does not dilute the arrivals.
     """
-    is_new = stand_ins != np.arange(len(stand_ins))
     discounts = np.zeros(len(stand_ins) if is_new.any() else 0, np.float32)
     for group, share in (is_new & announced, max(ANNOUNCED_SHARE, unsold)), (is_new & ~announced, unsold):
         if group.any():
@@ -58,10 +57,10 @@ def discounts_of(
 
 
 @compiled
-def chains_of(stand_ins: Rows) -> Rows:
+def chains_of(stand_ins: Rows, is_new: Flags) -> Rows:
     """See `Inventory.next_new`. The latest arrival comes first."""
     next_new = np.full(len(stand_ins), -1, np.int32)
     for row, stand_in in enumerate(stand_ins):
-        if stand_in != row:
+        if is_new[row]:
             next_new[row], next_new[stand_in] = next_new[stand_in], row
     return next_new

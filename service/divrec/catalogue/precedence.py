@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from divrec.catalogue.items import ItemChange
+from divrec.model.attributes import CATEGORY, GROUP, are_same, attributes_in
 from divrec.model.contents import Model
 from divrec.model.exported import NOT_EXPORTED, Exported
 from divrec.storage.item_journal import StoredItem
@@ -13,8 +14,8 @@ DESCRIPTION = ("categories", "title")
 
 def standing(stored: StoredItem, export: Exported) -> StoredItem:
     """Without the fields that the export has changed since."""
-    lost: dict[str, Any] = {field: None for field, at in export.changed_at.items() if stored.at(field) <= at}
-    return stored._replace(**lost) if lost else stored
+    lost = [field for field, at in export.changed_at.items() if stored.at(field) <= at]
+    return stored.without(lost) if lost else stored
 
 
 def exports_of(model: Model, item_ids: Sequence[str]) -> list[Exported | None]:
@@ -28,7 +29,8 @@ def overruled(model: Model, items: Sequence[StoredItem]) -> list[list[str]]:
     for at, export in _recorded(model, items).items():
         stored, kept = items[at], standing(items[at], export)
         export = export._replace(available=export.available if export.is_item else kept.describes)
-        found[at] = [f for f in stored.fields if f not in kept.fields and _differs(stored, export, f)]
+        values, counting = stored.values, kept.values
+        found[at] = [f for f in values if f not in counting and _differs(values[f], export, f)]
     return found
 
 
@@ -48,11 +50,20 @@ def changes_to(model: Model, items: Sequence[StoredItem]) -> Iterator[tuple[Item
         kept = standing(stored, export := export or NOT_EXPORTED)
         if trained is None:
             hidden = False if kept.available is False else None
-            yield ItemChange(hidden, kept.categories, kept.title), kept.describes
+            yield (
+                ItemChange(hidden, kept.categories, kept.title, kept.group_id, kept.attributes),
+                kept.describes,
+            )
             continue
         # What training took from a change that is gone by now goes back to the export's value.
         title = export.title if kept.title is None else kept.title
         categories = export.categories if kept.categories is None else kept.categories
+        group_id = export.group_id if kept.group_id is None else kept.group_id
+        attributes = {
+            name: value
+            for name, value in (kept.attributes or {}).items()
+            if not are_same(value, trained.attributes.get(name))
+        }
         if not export.is_item:
             available = kept.describes and kept.available is not False
         else:
@@ -61,23 +72,24 @@ def changes_to(model: Model, items: Sequence[StoredItem]) -> Iterator[tuple[Item
             available=None if available == trained.available else available,
             categories=None if sorted(set(categories)) == trained.categories else categories,
             title=None if title == trained.title else title,
+            group_id=None if group_id == trained.group_id else group_id,
+            attributes=attributes or None,
         )
-        announced = bool(model.stand_ins[row] != row) and _is_announced(stored, export)
+        announced = bool(model.is_new[row]) and _is_announced(stored, export)
         yield change if announced == change.describes else change._replace(announced=announced), False
 
 
 def _is_announced(stored: StoredItem, export: Exported) -> bool:
     """Repeating what the export already says announces nothing."""
     return any(
-        _differs(stored, export, field) or stored.at(field) <= export.changed_at.get(field, -1)
+        _differs(value, export, field) or stored.at(field) <= export.changed_at.get(field, -1)
         for field in DESCRIPTION
-        if getattr(stored, field) is not None
+        if (value := getattr(stored, field)) is not None
     )
 
 
-def _differs(stored: StoredItem, export: Exported, field: str) -> bool:
-    value = getattr(stored, field)
-    return bool((sorted(set(value)) if field == "categories" else value) != getattr(export, field))
+def _differs(value: Any, export: Exported, field: str) -> bool:
+    return not are_same(sorted(set(value)) if field == "categories" else value, export.value(field))
 
 
 def _recorded(model: Model, items: Sequence[StoredItem]) -> dict[int, Exported]:
@@ -92,7 +104,7 @@ def _look_up(model: Model, item_ids: Sequence[str]) -> Iterator[tuple[int, Expor
     for row, place in zip(rows, places, strict=True):
         trained = None
         if row >= 0:
-            named = [at for at in model.item_categories.at(row).tolist() if at < len(model.categories)]
-            names = sorted(model.categories[at] for at in named)
-            trained = Exported(True, bool(model.offered[row]), names, model.titles[row], {})
+            record: dict[str, Any] = model.attributes.record(row)
+            description = sorted(record.get(CATEGORY, ())), model.titles[row], record.get(GROUP, "")
+            trained = Exported(True, bool(model.offered[row]), *description, attributes_in(record), {})
         yield row, trained, model.exported[place] if place >= 0 else trained

@@ -1,13 +1,15 @@
 """Describing items by terms, and finding the items whose terms are most alike."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Ragged, starts_of
+from divrec.model.attributes import CATEGORY
 from divrec.model.contents import Neighbours, Terms
 
 MAX_TITLE_WORDS = 40
@@ -19,12 +21,13 @@ _UNSPACED = (
 _WORD = re.compile(f"([{_UNSPACED}]+)|((?:(?![{_UNSPACED}])[\\w\u0900-\u0963\u0970-\u0dff])+)")
 
 
-def terms_of(title: str, categories: Iterable[str], attributes: Iterable[tuple[str, str]] = ()) -> list[str]:
+def terms_of(title: str, record: Mapping[str, Any], attributes: Iterable[str]) -> list[str]:
     """Where a script has no spaces, each two neighbouring characters count as a word."""
     words = []
     for run, word in _WORD.findall(normalize("NFKC", title).casefold()):
         words += [run[at : at + 2] for at in range(max(len(run) - 1, 1))] if run else [word]
-    facets = [f"={name}" for name in categories] + [f"{name}={value}" for name, value in attributes]
+    facets = [f"={name}" for name in dict.fromkeys(record.get(CATEGORY, ()))]
+    facets += [f"{name}={record[name]}" for name in attributes if name in record]
     return list(dict.fromkeys(words))[:MAX_TITLE_WORDS] + facets
 
 

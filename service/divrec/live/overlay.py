@@ -28,6 +28,7 @@ class Overlay:
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     description_digest: int = 0
+    attribute_digest: int = 0
     stock_digest: int = 0
     """0 while the stock is as the model has it."""
     offered_count: int = 0
@@ -44,11 +45,13 @@ class Overlay:
         """`catalogue` is this overlay's."""
         entries = {**self.entries, **differences}
         descriptions, stock, offered = self.description_digest, self.stock_digest, self.offered_count
+        attributes = self.attribute_digest
         last_place = self.entries[catalogue.new_ids[-1]].place if catalogue.new_ids else 0
         rows_move = False
         for item_id, new in differences.items():
             old = self.entries.get(item_id, _NONE)
             descriptions ^= _description_digest(item_id, old) ^ _description_digest(item_id, new)
+            attributes ^= _attribute_digest(item_id, old) ^ _attribute_digest(item_id, new)
             stock ^= _stock_digest(item_id, old) ^ _stock_digest(item_id, new)
             offered += bool(new.change.available) - bool(old.change.available)
             rows_move |= old.place != new.place and (old.place > 0 or new.place < last_place)
@@ -58,7 +61,7 @@ class Overlay:
             catalogue = Catalogue(catalogue.model, _in_order(entries))
         else:
             catalogue = catalogue.changed(_in_order(differences))
-        return Overlay(entries, descriptions, stock, offered), catalogue
+        return Overlay(entries, descriptions, attributes, stock, offered), catalogue
 
 
 def _in_order(entries: Mapping[str, Entry]) -> dict[str, ItemChange]:
@@ -66,9 +69,18 @@ def _in_order(entries: Mapping[str, Entry]) -> dict[str, ItemChange]:
 
 
 def _description_digest(item_id: str, entry: Entry) -> int:
-    if (change := entry.change._replace(available=None)) == _NONE.change:
+    if (change := entry.change._replace(available=None, attributes=None)) == _NONE.change:
         return 0
     return xxh3_64_intdigest(orjson.dumps([item_id, entry.place, *change]))
+
+
+def _attribute_digest(item_id: str, entry: Entry) -> int:
+    attributes = entry.change.attributes
+    return (
+        xxh3_64_intdigest(orjson.dumps([item_id, attributes], option=orjson.OPT_SORT_KEYS))
+        if attributes
+        else 0
+    )
 
 
 def _stock_digest(item_id: str, entry: Entry) -> int:

@@ -49,7 +49,9 @@ class Snapshot:
         if not (differences := self.overlay.differences(old.model, items.since(self.read_through))):
             return replace(self, read_through=items.revision)
         overlay, catalogue = self.overlay.updated(old, differences)
-        only_stock = overlay.description_digest == self.overlay.description_digest
+        only_stock = (
+            overlay.description_digest == self.overlay.description_digest and catalogue.fields is old.fields
+        )
         same_rows = catalogue.new_ids is old.new_ids and catalogue.categories is old.categories
         return replace(
             self,

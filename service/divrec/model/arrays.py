@@ -72,13 +72,18 @@ class Ragged(NamedTuple):
         lengths[: self.size], is_kept[rows] = self.lengths, False
         kept = self.values[np.repeat(is_kept, lengths)]
         lengths[rows] = lists.lengths
-        result = Ragged(starts_of(lengths), np.empty(lengths.sum(), np.int32))
+        result = Ragged(starts_of(lengths), np.empty(lengths.sum(), self.values.dtype))
         result.values[np.repeat(is_kept, lengths)] = kept
         result.values[result.places(rows).values] = lists.values
         return result
 
     def inverted(self, size: int) -> "Ragged":
         return Ragged.from_pairs(self.values, self.owners, size)
+
+
+def extended(array: NDArray[Any], size: int, value: float) -> NDArray[Any]:
+    """A copy, with `value` in the rows that it lacks."""
+    return np.append(array, np.full(size - len(array), value, array.dtype))
 
 
 def starts_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:

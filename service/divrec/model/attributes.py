@@ -31,6 +31,19 @@ def is_attribute_name(name: str) -> bool:
     return is_plain and 0 < len(name) <= MAX_NAME_LENGTH and name not in (CATEGORY, GROUP)
 
 
+def record_of(values: Mapping[str, Any]) -> dict[str, Value]:
+    return {name: value for name, value in values.items() if value not in (None, "", [])}
+
+
+def attributes_in(record: Record) -> dict[str, Value]:
+    return {name: value for name, value in record.items() if name not in (CATEGORY, GROUP)}
+
+
+def are_same(first: object, second: object) -> bool:
+    """To Python, True is 1."""
+    return first == second and isinstance(first, bool) == isinstance(second, bool)
+
+
 @lru_cache(2**16, typed=True)
 def key_of(value: str | float | bool) -> float:
     """Text, and so a field's name, is known by 52 bits of its hash."""
@@ -76,7 +89,9 @@ class Attributes:
         texts = Texts.of(records)
         of_items = pairs_of(map(texts.value, range(len(texts))))
         pairs, places = np.unique(of_items.values, return_inverse=True)
-        return cls(tuple(names), texts, of_items, pairs, Ragged(of_items.starts, places).inverted(len(pairs)))
+        return cls(
+            tuple(names), texts, of_items, pairs, Ragged.from_pairs(places, of_items.owners, len(pairs))
+        )
 
     def record(self, row: int) -> dict[str, Value]:
         return self.records.value(row) if row < len(self.records) else {}
@@ -85,6 +100,10 @@ class Attributes:
         """Where the field's values up to `high` are in `pairs`."""
         ends = np.array([complex(key_of(field), -np.inf), complex(key_of(field), high)])
         return slice(*self.pairs.searchsorted(ends, "right").tolist())
+
+    def has_numbers(self, field: str) -> bool:
+        numbers = self.span(field, LARGEST_NUMBER)
+        return bool(numbers.start < numbers.stop)
 
     def groups(self, size: int) -> Rows:
         """For each item, the place of its group in `pairs`, or -1."""

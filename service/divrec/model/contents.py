@@ -1,13 +1,19 @@
-"""What a trained model holds. Arrays have one row for each user or item unless they say otherwise."""
+"""What a trained model holds. Arrays have one row for each user or item unless they say otherwise.
+
+A group of variants is learned as one item, its lead. The other variants come last among the items, and the
+learned tables (popularity, statistics, neighbours, embeddings and the kernel) have no rows for them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
+from divrec.model.attributes import Attributes
 from divrec.model.events import EventRules, Events, Export
 from divrec.model.exported import ExportedItems
 from divrec.model.vocabulary import Texts, Vocabulary
@@ -72,6 +78,8 @@ class Terms:
     """The length of each item's vector of weights."""
     postings: Ragged
     """For each term, its most popular items."""
+    attributes: tuple[str, ...] = ()
+    """The attributes whose values are terms."""
 
 
 class Network(NamedTuple):
@@ -151,10 +159,11 @@ class Model:
     item_categories: Ragged
     """At least one each. Rows past the named categories are clusters of the items that had none."""
     terms: Terms
+    attributes: Attributes = field(default_factory=Attributes.of)
     offered: Flags
     fees: Flags
     stand_ins: Rows
-    """The item whose behaviour describes each one: itself or, if it has no events, one that is like it."""
+    """The item whose behaviour describes each one: itself, its lead or, without events, one like it."""
     arrivals: Rows = field(default_factory=NO_ROWS.copy)
     """The items without events that came after the shop's first model, and so are not dead stock."""
     unsold_share: float
@@ -177,6 +186,12 @@ class Model:
     appetite: Appetite
     rung_ends: tuple[int, ...] = RUNG_ENDS
     exported: ExportedItems = field(default_factory=ExportedItems.of)
+
+    @cached_property
+    def is_new(self) -> Flags:
+        """For each item, whether neither it nor a variant of it has events."""
+        groups, rows = self.attributes.groups(len(self.items)), np.arange(len(self.items))
+        return np.asarray((self.stand_ins != rows) & ((groups < 0) | (groups[self.stand_ins] != groups)))
 
     def events_of(self, user_row: int) -> Events:
         return self.events[self.event_starts[user_row] : self.event_starts[user_row + 1]]

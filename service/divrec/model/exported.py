@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import orjson
-
+from divrec.model.attributes import Record
 from divrec.model.vocabulary import Texts, Vocabulary
+
+# Each attribute is a field of its own, with this before its name.
+ATTRIBUTE = "attributes."
 
 
 class Exported(NamedTuple):
@@ -15,6 +17,8 @@ class Exported(NamedTuple):
     categories: list[str]
     """Sorted."""
     title: str
+    group_id: str
+    attributes: Record
     changed_at: Mapping[str, int]
     """By field, the sequence number at the training that found it changed. Earlier changes give way."""
 
@@ -23,8 +27,13 @@ class Exported(NamedTuple):
         """With no items source, having stored events is enough."""
         return self.listed or self.available
 
+    def value(self, field: str) -> object:
+        if field.startswith(ATTRIBUTE):
+            return self.attributes.get(field.removeprefix(ATTRIBUTE))
+        return getattr(self, field)
 
-NOT_EXPORTED = Exported(False, False, [], "", {})
+
+NOT_EXPORTED = Exported(False, False, [], "", "", {}, {})
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,7 @@ class ExportedItems:
     @classmethod
     def of(cls, entries: Mapping[str, Exported] | None = None) -> "ExportedItems":
         entries = entries or {}
-        texts = [orjson.dumps(tuple(entry)).decode() for entry in entries.values()]
-        return cls(Vocabulary.of(list(entries)), Texts.of(texts))
+        return cls(Vocabulary.of(list(entries)), Texts.of(map(tuple, entries.values())))
 
     def __getitem__(self, row: int) -> Exported:
-        return Exported(*orjson.loads(self.entries[row]))
+        return Exported(*self.entries.value(row))

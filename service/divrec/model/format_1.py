@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from divrec.model.arrays import NO_ROWS, Floats, Offsets, Ragged
+from divrec.model.attributes import CATEGORY, Attributes
 from divrec.model.contents import (
     Appetite,
     Embedding,
@@ -56,6 +57,7 @@ def convert(read: Read) -> Model:
     event_starts, events = _events(read(Ragged, "likes"), read(Floats, "strengths"), read(Ragged, "passed"))
     no_lists = Ragged(np.zeros(len(items) + 1, np.int64), NO_ROWS)
     ones = np.ones(len(items), np.float32)
+    categories, item_categories = read(Vocabulary, "categories"), read(Ragged, "item_categories")
     return Model(
         users=read(Vocabulary, "users"),
         event_starts=event_starts,
@@ -65,8 +67,9 @@ def convert(read: Read) -> Model:
         now=0.0,
         items=items,
         titles=read(Texts, "titles"),
-        categories=read(Vocabulary, "categories"),
-        item_categories=read(Ragged, "item_categories"),
+        categories=categories,
+        item_categories=item_categories,
+        attributes=_attributes(categories, item_categories),
         terms=Terms(Vocabulary.of([]), ones[:0], no_lists, ones, Ragged.from_lists([])),
         offered=np.ones(len(items), np.bool_),
         fees=np.zeros(len(items), np.bool_),
@@ -84,6 +87,12 @@ def convert(read: Read) -> Model:
         appetite=read(Appetite, "appetite"),
         rung_ends=RUNG_ENDS,
     )
+
+
+def _attributes(categories: Vocabulary, item_categories: Ragged) -> Attributes:
+    names = [categories[row] for row in range(len(categories))]
+    named = item_categories.where(item_categories.values < len(names))
+    return Attributes.of((), ({CATEGORY: [names[at] for at in named.at(row)]} for row in range(named.size)))
 
 
 def _events(likes: Ragged, strengths: Floats, passed: Ragged) -> tuple[Offsets, Events]:

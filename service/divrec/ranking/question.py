@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from divrec.model.arrays import NO_ROWS, Flags, Floats, Ragged, Rows
 from divrec.ranking.profile import Profile
+from divrec.ranking.rules import NO_RULES, Rules
 
 
 class Query(NamedTuple):
@@ -12,10 +13,8 @@ class Query(NamedTuple):
 
     k: int = 20
     diversity: float = 0.5
-    category: Sequence[str] = ()
-    exclude_category: Sequence[str] = ()
+    rules: Rules = NO_RULES
     exclude: Sequence[str] = ()
-    max_per_category: int | None = None
     include_seen: bool = False
     only_seen: bool = False
 
@@ -31,16 +30,22 @@ class Question(NamedTuple):
 
 
 class Inventory(NamedTuple):
-    """What may be recommended, by catalogue row. A new item is one that the model has no events of."""
+    """What may be recommended, by catalogue row."""
 
-    eligible: Flags
-    eligible_count: int
+    available: Flags
+    available_count: int
     stand_ins: Rows
-    """The model row whose behaviour describes each item: its own, or a similar item's if it is new."""
+    """The model row whose behaviour describes each item: its own, its lead's, or a similar item's."""
+    is_new: Flags
+    """The model has no events of it, nor of a variant of it."""
     next_new: Rows
     """From a stand-in to its first new item, and from that to the next; -1 ends the chain."""
     discounts: Floats
     """The log of a new item's chance over its stand-in's. Empty when no item is new."""
+    leads: Rows
+    """The first variant of each item's group, or the item itself."""
+    next_variant: Rows
+    """From a lead on, by sales; -1 ends the chain. Empty when no item is in a group."""
     category_leaders: Rows
     """The most popular item of each category, so that a long list's pool reaches the rare ones."""
 

@@ -53,7 +53,7 @@ def objections(candidates: Candidates) -> Floats:
             for items in (user.disliked, user.likes)
         )
         total += DISLIKED_CATEGORY * (disliked / (disliked + liked + BENEFIT_OF_DOUBT)) ** 2
-        known = user.disliked[user.disliked < len(model.items)][-RECENT_LIKES:]
+        known = model.stand_ins[user.disliked[user.disliked < len(model.items)][-RECENT_LIKES:]]
         mean = votes("title", candidates._replace(context=user._replace(model_likes=known)))[0] ** 2
         total += DISLIKED_TITLE * np.minimum(mean * len(known), 1)
     return total

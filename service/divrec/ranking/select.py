@@ -15,9 +15,9 @@ import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Offsets, Ragged, Rows
+from divrec.ranking.caps import Caps
 from divrec.ranking.rungs import MAX_K
 
-NO_CAP = MAX_K
 CATEGORY_RIDGE = 1e-6
 # What a category's (n+1)th item adds to the exact category kernel's log-determinant; the first adds 1.
 CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype(np.float32)
@@ -40,8 +40,6 @@ class Variety(NamedTuple):
     category_weight: float
     max_category_gain: float = np.inf
     """An item with many tags earns at most as much as this many new categories."""
-    clusters: tuple[int, int] = (0, 0)
-    """The range of category rows that only stand in for missing categories, and that no cap applies to."""
     max_square: float = 1e6
     """No row of the factors has a larger squared length. The tighter this is, the fewer rows are read."""
 
@@ -55,17 +53,18 @@ class Pool(NamedTuple):
 
 @compiled
 def select(
-    pool: Pool, variety: Variety, ends: Offsets, weights: Floats, served: Rows, k: int, cap: int
+    pool: Pool, variety: Variety, ends: Offsets, weights: Floats, served: Rows, k: int, caps: Caps
 ) -> Rows:
     """Places in the pool of the next k items after `served`, which the pool must not contain.
 
-    Rung r lasts until the list has `ends[r]` items, and weighs variety by `weights[r]`. No category gets
-    more than `cap` items. The result is short when a rung has nothing left to pick. Ties go to the
-    earlier place. Keys have room for a million places and for gains up to 500,000.
+    Rung r lasts until the list has `ends[r]` items, and weighs variety by `weights[r]`. The result is short
+    when a rung has nothing left to pick within the caps. Ties go to the earlier place. Keys have room for a
+    million places and for gains up to 500,000.
     """
     rows, scores, sizes = pool
     factors, factor_rows = variety.factors, variety.factor_rows
-    (starts, categories), clusters = variety.categories, variety.clusters
+    starts, categories = variety.categories
+    (cap_starts, capped_values), rooms = caps.values, caps.limits.copy()
     factor_weight, category_weight = np.float32(variety.factor_weight), np.float32(variety.category_weight)
     rank = factors.shape[1]
     inverse = np.zeros(rank * rank, np.float32)
@@ -120,14 +119,17 @@ def select(
 
     def is_capped(row: int) -> bool:
         capped = False
-        for at in range(starts[row], starts[row + 1]):
-            category = categories[at]
-            capped |= (counts[category] >= cap) & ((category < clusters[0]) | (category >= clusters[1]))
+        if len(rooms):
+            for at in range(cap_starts[row], cap_starts[row + 1]):
+                capped |= rooms[capped_values[at]] <= 0
         return capped
 
     def take(row: int) -> None:
         for at in range(starts[row], starts[row + 1]):
             counts[categories[at]] += 1
+        if len(rooms):
+            for at in range(cap_starts[row], cap_starts[row + 1]):
+                rooms[capped_values[at]] -= 1
         if rank == FAST_RANK:
             absorb(factor_rows[row], FAST_RANK)
         else:

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 
+from divrec.catalogue.variants import with_variants
 from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS, Rows
 from divrec.ranking.rungs import ENDS, POOL_SIZES, rung_count
@@ -19,7 +20,9 @@ _ROW_BYTES = NO_ROWS.itemsize
 
 def key_of(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> bytes:
     version, descriptions = snapshot.manifest.version.encode(), snapshot.overlay.description_digest
-    return b"%b d%d %b %b" % (version, descriptions, request.key, visitor.key)
+    # Prices change often, and most lists do not depend on them.
+    attributes = snapshot.overlay.attribute_digest if request.reads_attributes else 0
+    return b"%b d%d a%d %b %b" % (version, descriptions, attributes, request.key, visitor.key)
 
 
 def pack(snapshot: Snapshot, visitor: Visitor, request: PageRequest, page: Page) -> bytes:
@@ -39,7 +42,7 @@ def unpack(snapshot: Snapshot, cached: bytes) -> Page | None:
     if stock != snapshot.overlay.stock_digest:
         if missing_count < 0 and (stock or snapshot.overlay.offered_count):
             return None
-        available = snapshot.catalogue.inventory.eligible.take(rows).tobytes()
+        available = snapshot.catalogue.inventory.available.take(rows).tobytes()
         if 0 in available[:own_count] or 1 in available[own_count:]:
             return None
     return Page(cached[_HEAD.size + count * _ROW_BYTES :], bool(is_short), category_count, rows[:own_count])
@@ -50,8 +53,8 @@ def _missing_candidates(snapshot: Snapshot, visitor: Visitor, request: PageReque
 
     The search takes every item to be available, and goes deep enough to reach as many available ones.
     """
-    query, recommender = request.query, snapshot.fully_stocked
-    if query.max_per_category:  # a cap looks past the pool
+    query, recommender, inventory = request.query, snapshot.fully_stocked, snapshot.catalogue.inventory
+    if query.rules.caps:  # a cap looks past the pool
         return None
     question = visitor.question(recommender, query)
     own = rung_count(min(len(request.served_tags) // TAG_BYTES + query.k, int(ENDS[-1]))) - 1
@@ -59,8 +62,9 @@ def _missing_candidates(snapshot: Snapshot, visitor: Visitor, request: PageReque
     for rung in range(own + 1, len(ENDS)):
         if share * POOL_SIZES[rung] >= POOL_SIZES[own]:
             rows = recommender.match(question._replace(query=query._replace(k=int(ENDS[rung]))))
-            missing: Rows = rows[~snapshot.catalogue.inventory.eligible.take(rows)]
+            missing = rows[~inventory.available.take(rows)]
             share = 1 - len(missing) / max(len(rows), 1)
             if share * POOL_SIZES[rung] >= POOL_SIZES[own] or len(rows) < POOL_SIZES[rung]:
-                return missing
+                missing = with_variants(inventory, missing)
+                return np.asarray(missing[~inventory.available.take(missing)])
     return None

@@ -94,7 +94,7 @@ async def _ranked_list(
     service: Service, snapshot: Snapshot, visitor: Visitor, request: PageRequest, user_id: str | None
 ) -> ListReply:
     item_count = max(
-        len(request.query.exclude), len(visitor.basket), request.query.k if request.details else 0
+        len(request.query.exclude), len(visitor.basket), request.query.k if any(request.extras) else 0
     )
     result: CacheResult
     if service.cache is None:
@@ -108,14 +108,7 @@ async def _ranked_list(
             packed = await _run(lambda: cached_pages.pack(snapshot, visitor, request, page), item_count)
             service.cache.put(key, packed)
         metrics.CACHE_LOOKUPS[result].inc()
-    if visitor.has_history and user_id:
-        source = "personal"
-    else:
-        source = (
-            "session"
-            if visitor.has_history or len(visitor.basket) or visitor.similar_to is not None
-            else "popular"
-        )
+    source = visitor.source(is_named=bool(user_id))
     return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), result)
 
 

@@ -29,20 +29,21 @@ def details(
     catalogue: Catalogue, question: Question | None, rows: Rows, served: Rows
 ) -> Iterator[dict[str, Any]]:
     """For each row, where -1 is an unknown item. `question` is None when the caller did the ranking."""
-    model, stand_ins = catalogue.model, catalogue.inventory.stand_ins
+    model, stand_ins, is_new = catalogue.model, catalogue.inventory.stand_ins, catalogue.inventory.is_new
     history = rows[:0] if question is None else question.context.likes[-RECENT_LIKES:]
-    history = history[stand_ins[history] == history]
-    history = history[~model.fees[history]]
+    history = history[~is_new[history] & ~model.fees[stand_ins[history]]]
+    # What is known of a variant is known of its lead, and the user's latest variant stands for that.
+    own_variants = dict(zip(stand_ins[history].tolist(), history.tolist(), strict=True))
     supporters, together = _supporters(
-        rows,
-        history,
+        np.where((rows < 0) | is_new[rows], np.int32(-1), stand_ins[rows]),
+        np.array(list(own_variants), np.int32),
         model.neighbours["reasons"],
         model.item_categories,
         model.matching.inputs,
         model.matching.items,
     )
-    named = {row: catalogue.item_id(row) for row in set(supporters.ravel().tolist()) - {-1}}
-    labels = {row: catalogue.title(row) or item_id for row, item_id in named.items()}
+    named = {row: catalogue.item_id(own_variants[row]) for row in set(supporters.ravel().tolist()) - {-1}}
+    labels = {row: catalogue.title(own_variants[row]) or item_id for row, item_id in named.items()}
     covered = {name for row in served.tolist() for name in catalogue.category_names(row)}
     own = set() if question is None else set(np.intersect1d(rows, question.user.likes).tolist())
     for row, support, is_together in zip(rows.tolist(), supporters.tolist(), together.tolist(), strict=True):
@@ -51,7 +52,7 @@ def details(
             basis = "given"
         elif row in own and question.context is question.user:
             basis, support = "again", []
-        elif stand_ins[row] != row:
+        elif is_new[row]:
             basis, support = "new", []
         elif support:
             basis = "together" if is_together else "similar"
@@ -82,7 +83,7 @@ def _supporters(
     """
     places = np.zeros(len(items), np.int16)
     for place, row in enumerate(rows):
-        if 0 <= row < len(items):
+        if row >= 0:
             places[row] = place + 1
     support = np.zeros((len(rows) + 1, len(history)), np.float32)
     for column, liked in enumerate(history):
@@ -91,7 +92,7 @@ def _supporters(
 
     supporters, is_together = np.full((len(rows), SUPPORTERS), -1, np.int32), np.zeros(len(rows), np.bool_)
     for place, row in enumerate(rows):
-        if not 0 <= row < len(items) or not len(history):
+        if row < 0 or not len(history):
             continue
         strengths = support[place + 1]
         is_together[place] = strengths.max() > 0

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from divrec.matching import eligibility_of
 from divrec.model.arrays import Ragged, Rows
+from divrec.model.attributes import GROUP
 from divrec.ranking.question import Query, Question
 from divrec.ranking.rungs import ENDS
-from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.ranking.select import Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec.serving.cursor import tags_of, unpack
+from divrec.serving.shortfall import shortfall
 from divrec.serving.writer import rounded
 
 Doubles = NDArray[np.float64]
@@ -27,6 +30,8 @@ class Reranked(NamedTuple):
     scores: list[float]
     served: Rows
     personalised: bool
+    shortfall: str
+    """Why there are fewer than k, if there are."""
 
 
 def score_spread(recommender: Recommender) -> float:
@@ -49,12 +54,14 @@ def rerank(
 ) -> Reranked:
     """Relevance is the caller's scores; without any, the model's for a known user, or else the order."""
     catalogue, item_ids, query = recommender.catalogue, list(candidates), question.query
-    rows = catalogue.find(item_ids)
+    rows, inventory = catalogue.find(item_ids), catalogue.inventory
+    caps = dict(query.rules.caps) | ({GROUP: 1} if len(inventory.next_variant) else {})
+    scope = catalogue.scopes.of(query.rules._replace(caps=tuple(caps.items())))
     known, shown = rows >= 0, np.array(list(candidates.values()), np.float64)
     missing = np.isnan(shown)
     personalised = bool(missing.all() and known.any() and question.placement != "popular")
     if personalised:
-        if (catalogue.inventory.stand_ins[rows[known]] != rows[known]).all():
+        if inventory.is_new[rows[known]].all():
             question = question._replace(placement="new")
         scores = recommender.score(question, rows[known])
         scores = np.append(scores, np.median(scores))[np.where(known, known.cumsum() - 1, -1)]
@@ -67,11 +74,13 @@ def rerank(
     if not personalised:
         scores = np.empty(len(rows), np.float32)
         scores[order] = spread * (_standardised(shown[order]) - _TIE_BREAK * np.arange(len(rows)))
+        scores += scope.log_boosts(rows)
 
-    inventory, blocked = recommender.eligible(question)
-    eligible = np.where(
-        known, inventory.eligible[rows] & ~np.isin(rows, blocked), not (query.category or query.only_seen)
-    )
+    eligibility, leads = eligibility_of(catalogue, question, scope), inventory.leads
+    is_out = np.isin(leads[rows], leads[eligibility.blocked]) | np.isin(rows, eligibility.disliked)
+    eligible = scope.passes(rows) & (~known | inventory.available[rows] & ~is_out)
+    if eligibility.only_own:
+        eligible &= np.isin(rows, eligibility.own)
     if excluded := {*query.exclude, *catalogue.withdrawn.intersection(item_ids)}:
         eligible[[item_id in excluded for item_id in item_ids]] = False
     served = rows[:0]
@@ -80,10 +89,17 @@ def rerank(
         eligible[served] = False
     places = order[eligible[order]].astype(np.int32)
     pool = Pool(places, scores[places], np.full(len(ENDS), len(places)))
-    weights, cap = recommender.weights(question), query.max_per_category or NO_CAP
-    picks = places[select(pool, _variety(catalogue.variety, rows), ENDS, weights, served, query.k, cap)]
-    picked_ids = [item_ids[pick] for pick in picks.tolist()]
-    return Reranked(picked_ids, rows[picks], shown[picks].tolist(), rows[served[known[served]]], personalised)
+    weights, rooms = recommender.weights(question), scope.caps
+    if caps:
+        rooms = rooms._replace(values=rooms.values.take(np.where(known, rows, catalogue.size)))
+    picks = places[select(pool, _variety(catalogue.variety, rows), ENDS, weights, served, query.k, rooms)]
+    picked_ids, why = [item_ids[pick] for pick in picks.tolist()], ""
+    if len(picks) < query.k:
+        listed, left = rows[np.append(served, picks)], rows[np.setdiff1d(places, picks)]
+        is_capped = not np.isin(leads[left], leads[listed[listed >= 0]]).all()
+        why = shortfall(catalogue, question, listed, is_capped, rows)
+    earlier = rows[served[known[served]]]
+    return Reranked(picked_ids, rows[picks], shown[picks].tolist(), earlier, personalised, why)
 
 
 def _standardised(scores: Doubles) -> Doubles:

@@ -26,6 +26,12 @@ class Visitor(NamedTuple):
     def has_history(self) -> bool:
         return bool(len(self.profile.likes))
 
+    def source(self, is_named: bool) -> str:
+        """What a reply says that the list comes from."""
+        if self.has_history and is_named:
+            return "personal"
+        return "session" if self.has_history or len(self.basket) or self.similar_to is not None else "popular"
+
     def with_basket(self, rows: Rows) -> "Visitor":
         return self._replace(basket=rows, key=b"%b basket %b" % (self.key, xxh3_128_digest(rows.data)))
 

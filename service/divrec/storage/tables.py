@@ -80,6 +80,10 @@ items = Table(
     Column("available_at", BigInteger),
     Column("categories_at", BigInteger),
     Column("title_at", BigInteger),
+    Column("group_id", Text),
+    Column("group_id_at", BigInteger),
+    Column("attributes", JSON(none_as_null=True)),
+    Column("attributes_at", JSON(none_as_null=True)),
     Index("divrec_items_by_sequence", "sequence"),
 )
 

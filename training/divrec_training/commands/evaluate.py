@@ -11,7 +11,7 @@ from divrec_training.evaluation.results import USUAL_LENGTHS
 
 LENGTH = click.IntRange(1, 1000)
 # A test file is read like a training file, but the catalogue is the model's.
-NOT_FOR_TESTS = ("interactions", "items", "category", "title", "stock", "k_core")
+NOT_FOR_TESTS = ("interactions", "items", "category", "title", "stock", "group", "k_core")
 READING_FLAGS = [
     flag
     for flag in click.command()(data_options(lambda data: None)).params
@@ -98,6 +98,7 @@ def _tested(
     from divrec.storage.registry import Registry
     from divrec_training.data.load import load_dataset
     from divrec_training.evaluation.external import evaluate_on
+    from divrec_training.variants import without_variants
 
     with Registry(Settings()) as registry:
         model, manifest = registry.load(version)
@@ -105,6 +106,6 @@ def _tested(
     return {
         "version": manifest.version,
         "test": test.summary["sources"]["interactions"]["name"],
-        **evaluate_on(model, test, lengths, max_users),
+        **evaluate_on(*without_variants(model, test), lengths, max_users),
         "training": manifest.metrics["training"],
     }

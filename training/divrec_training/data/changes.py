@@ -8,16 +8,16 @@ import polars as pl
 
 from divrec.catalogue.precedence import DESCRIPTION, standing
 from divrec.model.arrays import Flags
-from divrec.model.exported import NOT_EXPORTED, Exported, ExportedItems
+from divrec.model.attributes import GROUP, are_same, record_of
+from divrec.model.exported import ATTRIBUTE, NOT_EXPORTED, Exported, ExportedItems
 from divrec.storage.item_journal import ITEM_FIELDS, StoredItem
-from divrec_training.data.catalogue import Descriptions
-
-_DESCRIPTIONS = pl.Schema({"item_id": pl.String(), "categories": pl.List(pl.String), "title": pl.String()})
+from divrec_training.data.catalogue import CHANGES, Descriptions
 
 
 class Settled(NamedTuple):
     descriptions: pl.DataFrame
-    """The item_id, categories and title to train with. A null leaves the export's."""
+    """The item_id, title, categories and group to train with. A null leaves the export's. Changes to
+    attributes are left to serving."""
     exported: ExportedItems
     overruled: int
     """How many items have a change that gives way to this export."""
@@ -44,11 +44,11 @@ class Changes:
             entry = (now or NOT_EXPORTED)._replace(changed_at=changed_at)
             kept = standing(stored, entry)
             overruled += kept != earlier
-            if kept.describes:
-                descriptions.append((kept.item_id, kept.categories, kept.title))
+            if kept.describes or (kept.group_id is not None and entry.is_item):
+                descriptions.append((kept.item_id, kept.title, kept.categories, kept.group_id))
             if now or changed_at or kept.describes:
                 entries[stored.item_id] = entry
-        frame = pl.DataFrame(descriptions, _DESCRIPTIONS, orient="row")
+        frame = pl.DataFrame(descriptions, CHANGES, orient="row")
         return Settled(frame, ExportedItems.of(entries), overruled)
 
 
@@ -56,10 +56,11 @@ def _changed_fields(
     stored: StoredItem, before: Exported | None, now: Exported, has_source: bool
 ) -> list[str]:
     if not now.listed:
-        return list(ITEM_FIELDS) if has_source and before and before.listed else []
-    fields = [f for f in DESCRIPTION if getattr(now, f) != getattr(before or NOT_EXPORTED, f)]
+        return [*ITEM_FIELDS, *stored.fields] if has_source and before and before.listed else []
+    compared = [*DESCRIPTION, GROUP, *(field for field in stored.fields if field.startswith(ATTRIBUTE))]
+    fields = [f for f in compared if not are_same(now.value(f), (before or NOT_EXPORTED).value(f))]
     if not has_source:  # interactions are no catalogue, so what they lack says nothing
-        return [field for field in fields if getattr(now, field)]
+        return [field for field in fields if now.value(field)]
     # Being listed for the first time does not put a hidden item on offer.
     was_available = before is None or before.available or (stored.describes and not before.listed)
     return fields if now.available == was_available else [*fields, "available"]
@@ -77,8 +78,12 @@ def _entries(
         .filter(wanted)
         .join(categories, on="item", how="left", maintain_order="left")
         .join(export.titles, on="item", how="left", maintain_order="left")
+        .join(export.group_ids, on="item", how="left", maintain_order="left")
     )
+    attributes = export.attributes.filter(wanted).to_dicts() if export.attributes.width else [{}] * len(rows)
     return {
-        item_id: Exported(is_in, available, sorted(names or ()), title or "", {})
-        for item_id, is_in, available, names, title in rows.iter_rows()
+        item_id: Exported(is_in, available, sorted(names or ()), title or "", group or "", record_of(own), {})
+        for (item_id, is_in, available, names, title, group), own in zip(
+            rows.iter_rows(), attributes, strict=True
+        )
     }

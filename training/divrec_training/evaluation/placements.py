@@ -10,9 +10,10 @@ import numpy as np
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import NO_ROWS
 from divrec.model.contents import Model, Scorer
+from divrec.ranking.caps import NO_CAP
 from divrec.ranking.question import Query
 from divrec.ranking.rungs import ENDS
-from divrec.ranking.select import NO_CAP, select
+from divrec.ranking.select import select
 from divrec.recommender import Recommender
 from divrec_training.replay import Case
 

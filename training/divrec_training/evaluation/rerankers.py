@@ -10,8 +10,9 @@ import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
+from divrec.ranking.caps import NO_CAP
 from divrec.ranking.rungs import ENDS
-from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.ranking.select import Pool, Variety, select
 
 # The cost of a full kernel grows with the square of the number of categories.
 MAX_KERNEL_CATEGORIES = 48

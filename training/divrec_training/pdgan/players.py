@@ -8,8 +8,9 @@ from numpy.random import Generator
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.ranking.caps import NO_CAP
 from divrec.ranking.rungs import POOL_SIZES
-from divrec.ranking.select import NO_CAP, Pool, Variety, select
+from divrec.ranking.select import Pool, Variety, select
 from divrec.ranking.vectors import inner_products
 from divrec_training.pdgan.bpr import Embeddings
 

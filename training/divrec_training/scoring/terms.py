@@ -8,6 +8,7 @@ import polars as pl
 from divrec.catalogue.new_items import choose_stand_ins
 from divrec.catalogue.terms import norms_of, terms_of
 from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.model.attributes import CATEGORY
 from divrec.model.contents import Model, Terms
 from divrec.model.vocabulary import Vocabulary
 from divrec_training.data.dataset import Dataset
@@ -39,15 +40,15 @@ def item_terms(dataset: Dataset) -> Terms:
 
     def describe(item: int) -> list[int]:
         categories = [dataset.category_names[row] for row in dataset.item_categories.at(item).tolist()]
-        attributes = [(name, value) for name, values in columns.items() if (value := values[item])]
-        return [
-            rows.setdefault(term, len(rows))
-            for term in terms_of(dataset.titles[item], categories, attributes)
-        ]
+        record = {CATEGORY: categories} | {
+            name: values[item] for name, values in columns.items() if values[item]
+        }
+        return [rows.setdefault(term, len(rows)) for term in terms_of(dataset.titles[item], record, columns)]
 
     lists = Ragged.from_lists(map(describe, range(len(dataset.item_ids))))
     rarities = np.log1p(lists.size / np.bincount(lists.values, minlength=len(rows))).astype(np.float32)
-    return Terms(Vocabulary.of(list(rows)), rarities, lists, norms_of(lists, rarities), Ragged.from_lists([]))
+    norms, no_postings = norms_of(lists, rarities), Ragged.from_lists([])
+    return Terms(Vocabulary.of(list(rows)), rarities, lists, norms, no_postings, tuple(columns))
 
 
 def with_postings(terms: Terms, known: Rows) -> Terms:
@@ -68,6 +69,6 @@ def stand_ins_of(terms: Terms, popularity: Floats, item_ids: list[str], known: R
 
 
 def with_arrivals(model: Model, previous: Model) -> Model:
-    new = np.flatnonzero(model.stand_ins != np.arange(len(model.items))).astype(np.int32)
+    new = np.flatnonzero(model.is_new).astype(np.int32)
     before = previous.items.rows([model.items[row] for row in new.tolist()])
     return replace(model, arrivals=new[(before < 0) | np.isin(before, previous.arrivals)])

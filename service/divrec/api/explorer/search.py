@@ -57,7 +57,7 @@ def item_rows(catalogue: Catalogue, query: str, limit: int) -> list[int]:
         (row for row, item_id in enumerate(catalogue.new_ids, len(model.items)) if fits(item_id)),
     )
     rows = np.fromiter(islice(matches, RANKED_MATCHES), np.int32)
-    model_rows = np.where(rows < len(model.items), rows, catalogue.inventory.stand_ins[rows])
+    model_rows = np.where(rows < len(model.popularity), rows, catalogue.inventory.stand_ins[rows])
     ranked = rows[np.argsort(-model.popularity[model_rows], kind="stable")]
     return list(dict.fromkeys([*catalogue.rows([query]).tolist(), *ranked.tolist()]))[:limit]
 

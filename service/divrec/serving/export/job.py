@@ -1,53 +1,70 @@
-"""Lists for many users, made in parts on all cores and joined into one file."""
+"""Lists for many users or items, made in parts on all cores and joined into one file."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
+
 from divrec.errors import DivrecError
 from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
+from divrec.model.arrays import NO_ROWS
 from divrec.ranking.gpu import GpuIndex
 from divrec.ranking.index import open_index
 from divrec.ranking.question import Query
-from divrec.serving.export.files import UserList, format_of
+from divrec.serving.export.formats import Layout, OneList, format_of
+from divrec.serving.pages import Extras
+from divrec.serving.shortfall import shortfall
 from divrec.serving.user_events import UserEvents
-from divrec.serving.visitor import visitor_of
+from divrec.serving.visitor import Visitor, visitor_of
 from divrec.settings import Settings
 from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal, user_key
 from divrec.storage.registry import Registry
 
 PART_ROWS = 200_000
-PART_USERS = 2000
+PART_LISTS = 2000
 # Fewer parts than this are done before more processes could start.
 PARTS_FOR_PROCESSES = 6
 # Searches that wait together go to the GPU as a batch.
 GPU_THREADS = 64
 
 
-class User(NamedTuple):
-    user_id: str
+class Request(NamedTuple):
+    query: Query
+    extras: Extras = Extras()
+    about: str | None = None
+    """For lists about items, `similar` or `together`."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout("from_item_id" if self.about else "user_id", self.extras)
+
+
+class Owner(NamedTuple):
+    """The user or the item that a list is for."""
+
+    id: str
     row: int | None
-    """In the model."""
-    has_events: bool
-    """Since the model was trained."""
+    has_events: bool = False
+    """A user's, since the model was trained."""
 
 
 class Part(NamedTuple):
-    users: Sequence[User]
-    query: Query
+    owners: Sequence[Owner]
+    request: Request
     path: Path
 
 
 class Exported(NamedTuple):
     version: str
-    users: int
+    lists: int
     unknown: int
     """Users who got the popular list."""
 
@@ -60,9 +77,9 @@ class Exporter:
         if items is None:
             (items := ItemChanges()).refresh(ItemJournal(registry.database))
         model, manifest = registry.load(version)
-        self.items, self.snapshot = items, Snapshot.of(model, manifest, open_index(model, device), items)
+        self.changes, self.snapshot = items, Snapshot.of(model, manifest, open_index(model, device), items)
 
-    def users(self, wanted: Sequence[str] | None) -> list[User]:
+    def users(self, wanted: Sequence[str] | None) -> list[Owner]:
         """By default, everyone in the model who has not been deleted, then everyone first seen since."""
         snapshot, trained = self.snapshot, self.snapshot.catalogue.model.users
         deleted, active = (
@@ -70,9 +87,9 @@ class Exporter:
             set(self.journal.active_users(snapshot.manifest.events_through)),
         )
 
-        def find(user_id: str) -> User:
+        def find(user_id: str) -> Owner:
             row = snapshot.user_row(user_id, deleted.get(user_key(user_id), 0))
-            return User(user_id, row, has_events=user_id in active)
+            return Owner(user_id, row, has_events=user_id in active)
 
         if wanted is not None:
             # Spaces around an id are a slip, unless a user really has them.
@@ -81,51 +98,81 @@ class Exporter:
         everyone = map(find, dict.fromkeys([*map(trained.__getitem__, range(len(trained))), *sorted(active)]))
         return [user for user in everyone if user.row is not None or user.has_events]
 
+    def items(self, wanted: Sequence[str] | None) -> list[Owner]:
+        """By default all but fees, since an item that is out of stock still has its page."""
+        catalogue = self.snapshot.catalogue
+        if wanted is None:
+            rows = np.setdiff1d(np.arange(catalogue.size), np.flatnonzero(catalogue.model.fees)).tolist()
+            return [Owner(catalogue.item_id(row), row) for row in rows]
+        wanted = list(dict.fromkeys(id_ if catalogue.row(id_) is not None else id_.strip() for id_ in wanted))
+        owners = [Owner(item_id, catalogue.row(item_id)) for item_id in wanted]
+        if unknown := [owner.id for owner in owners if owner.row is None]:
+            raise DivrecError(f"unknown item {unknown[0]!r}; in all, {len(unknown):,} of the ids are unknown")
+        return owners
+
     def write(self, part: Part) -> int:
         """Returns how many of the lists are the popular one."""
-        snapshot, lists = self.snapshot, []
-        for user_id, user_row, has_events in part.users:
-            events = UserEvents(user_id, user_row, snapshot.manifest.events_through)
-            if has_events:
-                events = events.read_all(self.journal, snapshot)
-            visitor = visitor_of(snapshot, user_row, events.in_catalogue(snapshot.catalogue))
-            ranked = snapshot.recommender.recommend(visitor.question(snapshot.recommender, part.query))
-            lists.append(UserList(user_id, "personal" if visitor.has_history else "popular", ranked))
-        format_of(part.path).write(snapshot, lists, part.path)
-        return sum(entry.source == "popular" for entry in lists)
+        lists = [self._list(owner, part.request) for owner in part.owners]
+        format_of(part.path).write(self.snapshot, part.request.layout, lists, part.path)
+        return sum(each.source == "popular" for each in lists)
+
+    def _list(self, owner: Owner, request: Request) -> OneList:
+        recommender, catalogue = self.snapshot.recommender, self.snapshot.catalogue
+        visitor = self._visitor(owner, request.about)
+        ranked = recommender.recommend(question := visitor.question(recommender, request.query))
+        entries = request.extras.of(catalogue, question, ranked.rows, NO_ROWS)
+        is_short = len(ranked.rows) < request.query.k
+        why = shortfall(catalogue, question, ranked.rows, ranked.is_capped) if is_short else ""
+        return OneList(owner.id, visitor.source(is_named=not request.about), ranked, entries, why)
+
+    def _visitor(self, owner: Owner, about: str | None) -> Visitor:
+        snapshot = self.snapshot
+        if about and owner.row is not None:
+            nobody = visitor_of(snapshot)
+            if about == "similar":
+                return nobody.looking_at(owner.row)
+            return nobody.with_basket(np.array([owner.row], np.int32))
+        events = UserEvents(owner.id, owner.row, snapshot.manifest.events_through)
+        if owner.has_events:
+            events = events.read_all(self.journal, snapshot)
+        return visitor_of(snapshot, owner.row, events.in_catalogue(snapshot.catalogue))
 
 
 def export(
     settings: Settings,
     output: Path,
-    query: Query,
-    user_ids: Sequence[str] | None = None,
+    request: Request,
+    ids: Sequence[str] | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Exported:
     """`output` appears, or is replaced, only once it is whole."""
     join, unknown = format_of(output).join, 0
     with _scratch(output) as scratch, Registry(settings) as registry:
         exporter = Exporter(registry, settings.device)
-        users, size = exporter.users(user_ids), min(PART_USERS, PART_ROWS // query.k)
-        starts = range(0, max(len(users), 1), size)
-        parts = [
-            Part(users[start : start + size], query, scratch / f"{start}{output.suffix}") for start in starts
-        ]
+        owners = exporter.items(ids) if request.about else exporter.users(ids)
+        size = min(PART_LISTS, PART_ROWS // request.query.k)
+        starts = range(0, max(len(owners), 1), size)
+        parts = [Part(owners[at : at + size], request, scratch / f"{at}{output.suffix}") for at in starts]
 
         def finished(counts: Iterator[int]) -> Iterator[Path]:
             nonlocal unknown
             for start, part, count in zip(starts, parts, counts, strict=True):
                 unknown += count
-                progress(start + len(part.users), len(users))
+                progress(start + len(part.owners), len(owners))
                 yield part.path
 
+        others = set(active_children())
         executor, write = _workers(settings, exporter, len(parts))
         try:
-            join(finished(executor.map(write, parts)), scratch / "whole")
+            join(request.layout, finished(executor.map(write, parts)), scratch / "whole")
+        except BaseException:  # also on a signal, when nobody wants the parts that are under way
+            for worker in set(active_children()) - others:
+                worker.terminate()
+            raise
         finally:
             executor.shutdown(cancel_futures=True)
         (scratch / "whole").replace(output)
-    return Exported(exporter.snapshot.manifest.version, len(users), unknown)
+    return Exported(exporter.snapshot.manifest.version, len(owners), unknown)
 
 
 @contextmanager
@@ -143,7 +190,7 @@ def _workers(settings: Settings, exporter: Exporter, parts: int) -> tuple[Execut
         return ThreadPoolExecutor(GPU_THREADS), exporter.write
     if cores == 1 or parts < PARTS_FOR_PROCESSES:
         return ThreadPoolExecutor(cores), exporter.write
-    shared = settings, exporter.snapshot.manifest.version, exporter.items
+    shared = settings, exporter.snapshot.manifest.version, exporter.changes
     return ProcessPoolExecutor(min(cores, parts), get_context("spawn"), _start, shared), _write
 
 
