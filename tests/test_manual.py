@@ -77,6 +77,15 @@ def test_the_placements_pages_examples_work(demo):
         assert (reply["user_id"], reply["source"], len(reply["items"])) == ("42", "personal", 5)
 
 
+def test_the_rules_pages_examples_work(demo):
+    write, request = blocks("docs/rules.md", "sh")
+    [shown] = map(json.loads, blocks("docs/rules.md", "json"))
+    curl(write, demo)
+    reply = curl(request, demo)  # the demo has one worker, which shows its own changes at once
+    assert (reply.keys(), reply["short_because"]) == (shown.keys(), shown["short_because"])
+    assert [item | {"score": 0} for item in reply["items"]] == [shown["items"][0] | {"score": 0}]
+
+
 def test_the_events_pages_examples_work(demo):
     replies = [curl(example, demo) for example in blocks("docs/events.md", "sh")]
     assert replies == [json.loads(block) for block in blocks("docs/events.md", "json")]
