@@ -178,7 +178,7 @@ def test_dropping_a_change_leads_back_to_the_export_also_after_training_with_it(
         "title": "Mine",
         "categories": ["own"],
         "group_id": None,
-        "attributes": {},
+        "attributes": {"stock": 5},
         "changed": ["categories", "title"],
         "overruled": [],
     }

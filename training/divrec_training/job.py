@@ -12,7 +12,7 @@ from divrec.storage.registry import Registry
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.summary import print_summary
-from divrec_training.distributed import choose_device, process_group, process_rank
+from divrec_training.distributed import choose_device, process_group
 from divrec_training.evaluation.table import print_table
 from divrec_training.pipeline import train
 from divrec_training.progress import Progress
@@ -29,17 +29,12 @@ def train_and_publish(
 ) -> bool:
     """Whether the new version was activated. `stamp` records which stored events the data holds."""
     device = choose_device(settings.device)
-    with process_group(device):
-        if process_rank():
-            train(dataset, config, seed, device, Progress(quiet=True))
-            return True
-        # Opened first, so that an unreachable database fails now and not after the training.
-        with Registry(settings) as registry:
-            print_summary(dataset.summary)
-            model, provenance = train(dataset, config, seed, device, Progress())
-            with suppress(DivrecError):  # there may be no earlier model, or only a damaged one
-                model = with_arrivals(model, registry.load()[0])
-            published = registry.publish(model, stamp(provenance), force)
+    with process_group(device), Registry(settings) as registry:
+        print_summary(dataset.summary)
+        model, provenance = train(dataset, config, seed, device, Progress())
+        with suppress(DivrecError):  # there may be no earlier model, or only a damaged one
+            model = with_arrivals(model, registry.load()[0])
+        published = registry.publish(model, stamp(provenance), force)
     print_table(provenance.metrics, short=True)
     version = published.manifest.version
     if published.activated:

@@ -23,7 +23,6 @@ from divrec_training.calibration import STRETCH_ENDS, calibrate
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.split import Split, histories_of, split
-from divrec_training.distributed import gathered
 from divrec_training.evaluation.placements import compare_placements
 from divrec_training.evaluation.validation import measure, refit_fault
 from divrec_training.fitting import Fit, Fitter
@@ -62,11 +61,6 @@ class Trial(NamedTuple):
 def train(
     dataset: Dataset, config: Config, seed: int, device: torch.device, progress: Progress
 ) -> tuple[Model, Provenance]:
-    fingerprint = _fingerprint(dataset)
-    if len(set(gathered(fingerprint))) > 1:
-        raise DivrecError(
-            "the training processes read different data; give them all the same files and events"
-        )
     trial = run_trial(pooled(dataset), config, seed, device, progress)
     with progress.stage("Measuring on held-out rows"):
         metrics, lift = measure(trial.fit.model, trial.reporting)
@@ -75,7 +69,7 @@ def train(
     libraries = {name: version(name) for name in ("divrec", "numpy", "numba", "torch")}
     return with_variants(model, dataset), Provenance(
         data=dataset.summary,
-        fingerprint=fingerprint,
+        fingerprint=_fingerprint(dataset),
         config=config.model_dump(mode="json"),
         seed=seed,
         libraries=libraries | {"faiss": faiss.__version__},

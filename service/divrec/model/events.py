@@ -43,12 +43,13 @@ USUAL_TYPES = {
     for meaning, names in {
         (Kind.PURCHASE, 1.0): "purchase buy bought purchased order ordered transaction sale checkout like"
         " liked thumbsup rate rated rating review watch watched play played listen read download complete"
-        " completed",
+        " completed payment",
         (Kind.INTEREST, 0.5): "cart addtocart addcart addtobasket basket begincheckout favourite favorite fav"
-        " wishlist addtowishlist bookmark save share follow comment star",
+        " wishlist addtowishlist bookmark save share follow comment star viewcart startcheckout"
+        " addshippinginfo addpaymentinfo",
         (Kind.INTEREST, 0.25): "view viewed pv pageview viewitem itemview productview detail detailview click"
-        " clicked selectitem open visit",
-        (Kind.IMPRESSION, 0.0): "impression skip skipped remove removefromcart",
+        " clicked selectitem selectpromotion open visit",
+        (Kind.IMPRESSION, 0.0): "impression skip skipped remove removefromcart viewitemlist viewpromotion",
         (Kind.RETURN, 0.0): "return returned refund refunded cancel canceled cancelled cancellation",
         (Kind.DISLIKE, 0.0): "dislike disliked thumbsdown",
     }.items()
