@@ -1,23 +1,26 @@
 """The tables and the chart of docs/quality.md.
 
-    python benchmarks/quality.py DATA [--sets beauty ...] [--ablation] [--chart docs/curves.svg]
+    python benchmarks/quality.py DATA [--sets beauty ...] [--ablation] [--titles] [--chart docs/curves.svg]
 
 DATA has a folder for each set, with train.parquet, items.parquet, test.parquet and peers.csv. Models are
 trained with the default settings and seed. The test rows choose nothing.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 import torch
 
 from divrec.catalogue.items import Catalogue
+from divrec.ranking.features.table import vote_names
+from divrec.ranking.question import Query
 from divrec.recommender import Recommender
-from divrec_training import fitting
+from divrec_training import fitting, pipeline
 from divrec_training.config import configure
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
@@ -28,11 +31,13 @@ from divrec_training.evaluation.scoring import user_figures
 from divrec_training.graph import Holdout
 from divrec_training.pipeline import refit, run_trial
 from divrec_training.progress import Progress
+from divrec_training.replay import for_you_cases
 
 SETS = ("beauty", "ml100k", "anime", "tafeng", "journey")
 LENGTHS = (10, 100, 300)
 KNOB = (0, 0.25, 0.5, 0.6, 0.75, 1)
 SAMPLE = 4000
+SEEN = ("title", "brand", "department")
 COUNTS = [
     "recent",
     "trending",
@@ -47,11 +52,15 @@ COUNTS = [
 ABLATIONS = {
     "no scorer: DGCN's score alone": {"scorer": {"kind": "match"}},
     "no least-squares feature": {"scorer": {"ignore": ["taste"]}},
-    "no related-item features": {"scorer": {"ignore": ["related", "related_to_latest"]}},
+    "no related-item features": {
+        "scorer": {"ignore": [*vote_names("related"), *vote_names("related_onward")]}
+    },
+    "least squares always of rank 64": {"scorer": {"taste_dimensions": 64}},
     "no title feature": {"scorer": {"ignore": ["title", "title_of_latest"]}},
     "no item statistics but popularity": {"scorer": {"ignore": COUNTS}},
-    "no learned kernel": {"variety": {"factor_weight": 0}},
-    "learned kernel alone, no exact category term": {"variety": {"factor_weight": 1, "category_weight": 0}},
+    "no learned kernel": {"variety": {"factor_weight": 0, "learn_facets": False}},
+    "no low-rank factors": {"variety": {"factor_weight": 0}},
+    "low-rank factors alone": {"variety": {"factor_weight": 1, "category_weight": 0}},
     "generator for least squares, pre-trained": {
         "scorer": {"taste": "generator"},
         "generator": {"epochs": 0},
@@ -72,10 +81,12 @@ class Anonymous(Recommender):
 
 
 class Bench:
-    def __init__(self, folder):
+    def __init__(self, folder, items=None):
         self.name, self.peers = folder.name, pl.read_csv(folder / "peers.csv").sort("coverage")
-        self.data = load_dataset(DataOptions(str(folder / "train.parquet"), str(folder / "items.parquet")))
-        self._dgcn = {}
+        self.data = load_dataset(
+            DataOptions(str(folder / "train.parquet"), str(items or folder / "items.parquet"))
+        )
+        self.items, self._dgcn = pl.read_parquet(folder / "items.parquet"), {}
         self.model = self.train({})
         self.test = holdout_of(self.model, load_dataset(DataOptions(str(folder / "test.parquet"))))[0]
         self.sample = self.test.part(stop=SAMPLE)
@@ -118,6 +129,18 @@ class Bench:
             )
         return np.array(rows)
 
+    def pool_coverage(self, model):
+        """The categories among the first rung's candidates."""
+        recommender = Recommender(Catalogue(model))
+        questions = (recommender.question(recommender.profile(user), Query(10)) for user in self.sample.users)
+        return np.mean([len(set(model.item_categories.take(recommender.match(q)).values)) for q in questions])
+
+    def distinct(self, model, column, k, diversity=0.5):
+        """The mean number of an item column's values in a list."""
+        values = {item_id: str(value) for item_id, value in self.items.select("item_id", column).iter_rows()}
+        lists = lists_of(model, self.sample.users, k, diversity)
+        return np.mean([len({values[model.items[row]] for row in rows}) for rows in lists])
+
     def curves(self):
         means = [self.figures(self.model, self.test, level).mean(axis=1) for level in KNOB]
         for at, k in enumerate(LENGTHS):
@@ -148,6 +171,11 @@ class Bench:
         for at, (coverage, gap, recall) in enumerate(summary(model)):
             flat_gap, flat_recall = (np.interp(coverage, tried[:, at, 0], tried[:, at, n]) for n in (1, 2))
             yield gap, flat_gap, recall / flat_recall
+
+
+def lists_of(model, users, k, diversity):
+    recommender, query = Recommender(Catalogue(model)), Query(k, diversity)
+    return [recommender.recommend(recommender.question(recommender.profile(u), query)).rows for u in users]
 
 
 def scaled(model, scale):
@@ -206,13 +234,49 @@ def report_default(benches, chart_path):
 
 
 def report_ablation(benches):
-    changes = defaultdict(list)
+    # The other placements change no figure here, and take half of the time.
+    pipeline._cases = lambda model, parts, tuning, *_: ({"for_you": for_you_cases(tuning), "next": []}, [])
+    changes, seen = defaultdict(list), []
     for bench in benches:
-        default = bench.ratios(bench.model, bench.sample)
+        default, pool = bench.ratios(bench.model, bench.sample), bench.pool_coverage(bench.model)
         for name, overrides in ABLATIONS.items():
-            changes[name].extend((bench.ratios(bench.train(overrides), bench.sample) / default)[:, 2:])
+            model = bench.train(overrides)
+            ratios, pools = bench.ratios(model, bench.sample) / default, bench.pool_coverage(model) / pool
+            changes[name].extend((*row[2:], pools) for row in ratios)
+            if name == "no learned kernel" and "brand" in bench.items.columns:
+                for k, row in zip(LENGTHS, ratios, strict=True):
+                    kinds = (bench.distinct(model, c, k) / bench.distinct(bench.model, c, k) for c in SEEN)
+                    seen.append((bench.name, k, *row[:2], *kinds))
     rows = [(name, *geometric_mean(cells)) for name, cells in changes.items()]
-    print_table(["Over the default", "Recall", "Coverage", "Recall / frontier"], rows)
+    print_table(["Over the default", "Recall", "Coverage", "Recall / frontier", "Pool's coverage"], rows)
+    print_table(["No learned kernel", "k", "Recall", "Coverage", *SEEN], seen)
+
+
+def report_titles(data):
+    """Journey with its titles alone, judged on its categories; and the product families in retail's lists."""
+    with TemporaryDirectory() as folder:
+        titles = Path(folder, "items.parquet")
+        pl.read_parquet(data / "journey/items.parquet", columns=["item_id", "title"]).write_parquet(titles)
+        bench = Bench(data / "journey", titles)
+    model, rows = bench.model, []
+    varied, plain = (bench.figures(model, bench.test, level)[0].mean(axis=0) for level in (0.5, 0))
+    for k, recall in zip(LENGTHS, varied / plain, strict=True):
+        rows.append(
+            (k, recall, bench.distinct(model, "categories", k) / bench.distinct(model, "categories", k, 0))
+        )
+    print_table(["k", "Recall over diversity 0", "Coverage over diversity 0"], rows)
+
+    retail = load_dataset(DataOptions(str(data / "retail/train.parquet"), str(data / "retail/items.parquet")))
+    model = pipeline.train(retail, configure("default", {}), 0, torch.device("cpu"), Progress(quiet=True))[0]
+
+    def has_family(rows):
+        return max(Counter(tuple(model.titles[row].split()[:3]) for row in rows).values()) >= 3
+
+    shares = [
+        (level, np.mean([*map(has_family, lists_of(model, range(len(model.users)), 10, level))]))
+        for level in (0, 0.5)
+    ]
+    print_table(["Diversity", "Top 10s with three of a family"], shares)
 
 
 def main():
@@ -221,7 +285,11 @@ def main():
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--ablation", action="store_true", help="print the ablation instead")
     parser.add_argument("--chart", type=Path, help="write the curves to this SVG file")
+    parser.add_argument("--titles", action="store_true", help="print the variety without categories instead")
     options = parser.parse_args()
+    if options.titles:
+        report_titles(options.data)
+        return
     benches = (Bench(options.data / name) for name in options.sets)
     report_ablation(benches) if options.ablation else report_default(benches, options.chart)
 

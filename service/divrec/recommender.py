@@ -12,6 +12,7 @@ from divrec.errors import DivrecError
 from divrec.matching import Limits, match
 from divrec.model.arrays import NO_ROWS, Floats, Rows
 from divrec.model.events import NO_EVENTS, Events, Kind, purchases
+from divrec.ranking.caps import Caps
 from divrec.ranking.encode import unit
 from divrec.ranking.features.candidates import Candidates, assign_slots, clear_slots
 from divrec.ranking.gather import Gathered
@@ -33,6 +34,8 @@ CLICK_SECONDS = 30
 BY_DESCRIPTION = ("similar", "new")
 # Selection has room for no larger scores.
 MAX_LOG_BOOST = 12
+FIRST_PAGE, USUAL_DIVERSITY = int(ENDS[0]), Query().diversity
+MIN_FIRST_WEIGHT, MAX_FIRST_WEIGHT = 0.1, 20
 
 Array = TypeVar("Array", Rows, Floats)
 
@@ -95,14 +98,14 @@ class Recommender:
 
     def recommend(self, question: Question, served: Rows = NO_ROWS) -> Ranked:
         """The next k items after `served`; fewer only if no more are eligible or the list reaches MAX_K."""
-        query, weights = question.query, self.weights(question)
+        query = question.query
         scope = whole = self.catalogue.scopes.of(query.rules)
         length = min(len(served) + query.k, MAX_K)
-        rows, scores, is_capped = NO_ROWS, weights[:0], False
+        rows, scores, is_capped = NO_ROWS, np.zeros(0, np.float32), False
         while missing := length - len(served):
             gathered = self._match(question, Limits(scope, served, rung_count(length)))
             pool = self._pool(question, gathered)
-            picks = select(pool, self.catalogue.variety, ENDS, weights, served, missing, scope.caps)
+            picks = self._select(question, pool, served, missing, scope.caps)
             rows, scores = _joined(rows, pool.rows[picks]), _joined(scores, pool.scores[picks])
             if len(picks) == missing:
                 return Ranked(rows, scores)
@@ -155,6 +158,26 @@ class Recommender:
             self.recommend(Question(placement, Query(), user, user))
         rules = parse_rules(["group_id=?"], ["category:1"], ["2:category!=?"])
         self.recommend(self.similar(user, Query(rules=rules), items[0]))
+
+    def _select(self, question: Question, pool: Pool, served: Rows, count: int, caps: Caps) -> Rows:
+        """The first rung's weight is doubled until the first page spans as many categories as it should."""
+        catalogue, weights, query = self.catalogue, self.weights(question), question.query
+        least = self.model.placements[question.placement].min_categories
+        places = FIRST_PAGE - len(served) if least and query.diversity >= USUAL_DIVERSITY else 0
+
+        def picks(count: int) -> Rows:
+            return select(pool, catalogue.variety, ENDS, weights, served, count, caps)
+
+        def spans(places: Rows | slice) -> bool:
+            return catalogue.spans(_joined(served, pool.rows[places]), least)
+
+        picked = picks(max(count, places))
+        is_varied = places <= 0 or spans(picked[:places])
+        if is_varied or not spans(slice(pool.sizes[0])) or not catalogue.spans(question.user.likes, least):
+            return picked[:count]
+        while weights[0] < MAX_FIRST_WEIGHT and not spans(picks(places)):
+            weights[0] = max(2 * weights[0], MIN_FIRST_WEIGHT)
+        return picks(count)
 
     def _first_page(self, question: Question) -> Limits:
         return Limits(self.catalogue.scopes.of(question.query.rules), NO_ROWS, rung_count(question.query.k))

@@ -6,6 +6,7 @@ import torch
 
 from divrec.model.arrays import Ragged
 from divrec.model.contents import Kernel
+from divrec.ranking.facets import Weighted
 from divrec.ranking.select import Variety
 from divrec_training.embeddings import with_users
 from divrec_training.pdgan.bpr import Embeddings, fit_bpr
@@ -15,7 +16,7 @@ from divrec_training.pdgan.trainer import Gan, as_embedding, fit_generator
 from tests.dgcn.graphs import planted
 
 GRAPH, HOLDOUT = planted()
-KERNEL = Kernel(np.eye(16, dtype=np.float32)[GRAPH.item_categories.values], 0.25, 1.0, 0.0)
+KERNEL = Kernel(np.eye(16, dtype=np.float32)[GRAPH.item_categories.values], 0.25, 1.0, {})
 
 
 def embeddings(seed, users=2, items=30):
@@ -44,7 +45,9 @@ def test_the_generator_is_greedy_map_on_equation_6(alpha):
         for _ in range(8):
             trials = [[*expected, row] for row in rows.tolist() if row not in expected]
             expected = max(trials, key=lambda trial: np.linalg.det(personal[np.ix_(trial, trial)]))
-    kernel = Variety(factors, rows, Ragged.from_lists([[0]] * 30), 1, 0.25, 1.0, 0.0)
+    kernel = Variety.of(
+        Kernel(factors, 0.25, 1.0, {}), rows, Weighted.evenly(Ragged.from_lists([[0]] * 30), 0)
+    )
     assert generate(model, 1, rows, kernel, alpha, 8, 0.0, np.random.default_rng(0)).tolist() == expected
 
 

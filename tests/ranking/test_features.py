@@ -101,7 +101,7 @@ def reference(catalogue, question, rows):
 def test_every_feature_equals_its_reference(trained, length, basket, clicks):
     model, random = trained[0], np.random.default_rng(length)
     extra = dict.fromkeys(("together", "together_lasting"), model.neighbours["reasons"])
-    extra |= dict.fromkeys(("together_alike", "onward"), model.neighbours["title"])
+    extra |= dict.fromkeys(("together_alike", "onward", "related_onward"), model.neighbours["title"])
     extra |= {"follows": model.neighbours["related"]} if clicks else {}
     model = replace(model, neighbours={**model.neighbours, **extra})
     catalogue = Catalogue(

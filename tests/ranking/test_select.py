@@ -6,13 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divrec.model.arrays import NO_ROWS, Ragged
+from divrec.model.contents import Kernel
 from divrec.ranking.caps import NO_CAP, Caps
-from divrec.ranking.select import CATEGORY_RIDGE, Pool, Variety, select
+from divrec.ranking.facets import FAMILY_COUNT, NO_VALUE, Weighted
+from divrec.ranking.select import VALUE_RIDGE, Pool, Variety, select
 
-CATEGORIES = 5
+# Two families, and six other values.
+FAMILIES, VALUES = range(2), range(FAMILY_COUNT, FAMILY_COUNT + 6)
 
 
-def make_variety(random, size, rank, shape, ridge=0.25, factor_weight=1.0, category_weight=1.0):
+def make_variety(random, size, rank, shape, ridge=0.25, facet_weight=1.0):
+    """Each item has a family or none, and then some other values."""
     factors = random.standard_normal((size, rank)).astype(np.float32)
     if shape == "identical":
         factors[:] = factors[0]
@@ -20,19 +24,16 @@ def make_variety(random, size, rank, shape, ridge=0.25, factor_weight=1.0, categ
         factors[:] = 0
     elif shape == "mixed":
         factors = factors[random.integers(0, min(size, 3), size)] * (random.random((size, 1)) < 0.7)
-    categories = Ragged.from_lists(random.permutation(CATEGORIES)[: random.integers(6)] for _ in range(size))
-    rows = np.arange(size, dtype=np.int32)
-    return Variety(
-        factors,
-        rows,
-        categories,
-        CATEGORIES,
-        ridge,
-        factor_weight,
-        category_weight,
-        3.0,
-        max_square=float((factors**2).sum(axis=1).max()),
+    values = Ragged.from_lists(
+        [
+            random.choice([NO_VALUE, *FAMILIES]),
+            *random.permutation(VALUES)[: random.integers(6)],
+        ]
+        for _ in range(size)
     )
+    facets = Weighted(values, facet_weight * random.random(len(values.values), np.float32))
+    variety = Variety.of(Kernel(factors, ridge, 1.0, {}), np.arange(size, dtype=np.int32), facets)
+    return variety._replace(crowding=2.5 * facet_weight)
 
 
 def pick(scores, variety, weight, k, cap=NO_CAP):
@@ -46,12 +47,18 @@ def log_determinant(variety, rows):
 
 
 def plain_gain(scores, variety, weight, chosen, row):
-    counts = np.bincount([c for other in chosen for c in variety.categories.at(other)], minlength=CATEGORIES)
-    own = counts[variety.categories.at(row)]
-    novelty = (np.log1p((own + 1) / CATEGORY_RIDGE) - np.log1p(own / CATEGORY_RIDGE)).sum()
-    novelty = min(novelty / np.log1p(1 / CATEGORY_RIDGE), variety.max_category_gain)
+    """A value's kernel is all ones among the items that have it."""
+
+    def of_value(count):
+        return np.linalg.slogdet(np.eye(count) + np.ones((count, count)) / VALUE_RIDGE)[1]
+
+    (values, weights), novelty = variety.facets, 0.0
+    for value, share in zip(values.at(row), weights[values.span(row)].tolist(), strict=True):
+        count = sum(value in values.at(other) for other in chosen) if value != NO_VALUE else 0
+        novelty += share * (of_value(count + 1) - of_value(count)) / of_value(1)
+        novelty -= variety.crowding * (value in FAMILIES and count >= 2)
     volume = log_determinant(variety, [*chosen, row]) - log_determinant(variety, chosen)
-    return scores[row] + weight * (variety.factor_weight * volume + variety.category_weight * novelty)
+    return scores[row] + weight * (variety.factor_weight * volume + novelty)
 
 
 @settings(max_examples=250)
@@ -63,12 +70,12 @@ def plain_gain(scores, variety, weight, chosen, row):
     shape=st.sampled_from(["random", "identical", "zero", "mixed"]),
     weight=st.sampled_from([0.0, 0.3, 2.0, 1000.0]),
     ridge=st.sampled_from([0.01, 0.25]),
-    category_weight=st.sampled_from([0.0, 1.0]),
+    facet_weight=st.sampled_from([0.0, 1.0]),
     tied=st.booleans(),
 )
-def test_every_pick_has_the_best_gain(seed, size, rank, k, shape, weight, ridge, category_weight, tied):
+def test_every_pick_has_the_best_gain(seed, size, rank, k, shape, weight, ridge, facet_weight, tied):
     random = np.random.default_rng(seed)
-    variety = make_variety(random, size, rank, shape, ridge, 1.0, category_weight)
+    variety = make_variety(random, size, rank, shape, ridge, facet_weight)
     scores = random.standard_normal(size).round(0 if tied else 6).astype(np.float32)
 
     picks = pick(scores, variety, weight, k)
@@ -82,7 +89,7 @@ def test_every_pick_has_the_best_gain(seed, size, rank, k, shape, weight, ridge,
 
 def test_a_long_list_reaches_the_plain_greedys_objective():
     random = np.random.default_rng(0)
-    variety = make_variety(random, 1000, 32, "random", category_weight=0.0)
+    variety = make_variety(random, 1000, 32, "random", facet_weight=0.0)
     scores = random.standard_normal(1000).astype(np.float32)
     factors, plain = variety.factors.astype(np.float64), []
     for _ in range(300):
@@ -103,16 +110,29 @@ def test_a_cap_is_kept_and_stops_the_list_only_when_nothing_fits(seed, cap):
     random = np.random.default_rng(seed)
     variety = make_variety(random, 20, 3, "random")
 
-    caps = Caps(variety.categories, np.full(CATEGORIES, cap, np.int32))
+    values = variety.facets.values.where(variety.facets.values.values >= VALUES.start)
+    caps = Caps(values, np.full(VALUES.stop, cap, np.int32))
     picks = pick(random.standard_normal(20).astype(np.float32), variety, 0.5, 20, caps)
 
-    counts = np.bincount(variety.categories.take(np.array(picks, int)).values, minlength=CATEGORIES)
+    counts = np.bincount(values.take(np.array(picks, int)).values, minlength=VALUES.stop)
     assert counts.max() <= cap
-    assert all((counts[variety.categories.at(row)] == cap).any() for row in set(range(20)) - set(picks))
+    assert all((counts[values.at(row)] == cap).any() for row in set(range(20)) - set(picks))
+
+
+def test_a_family_is_held_to_two_places_only_on_the_first_page():
+    families = Ragged.from_lists([[0]] * 6 + [[NO_VALUE]] * 6)
+    variety = make_variety(np.random.default_rng(0), 12, 3, "zero")._replace(
+        facets=Weighted.evenly(families, 0)
+    )
+    pool = Pool(variety.factor_rows, -0.1 * np.arange(12, dtype=np.float32), np.array([12, 12]))
+
+    picks = select(pool, variety, np.array([4, 12]), np.ones(2, np.float32), NO_ROWS, 6, NO_CAP)
+
+    assert picks.tolist() == [0, 1, 6, 7, 2, 3]
 
 
 def test_a_rung_picks_only_from_its_own_part_of_the_pool():
-    variety = make_variety(np.random.default_rng(0), 6, 3, "zero", category_weight=0.0)
+    variety = make_variety(np.random.default_rng(0), 6, 3, "zero", facet_weight=0.0)
     pool = Pool(variety.factor_rows, np.arange(6, dtype=np.float32), np.array([3, 6]))
 
     picks = select(pool, variety, np.array([2, 6]), np.ones(2, np.float32), NO_ROWS, 6, NO_CAP)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from divrec.model.contents import Kernel
+from divrec.ranking.facets import Weighted
 from divrec.ranking.select import Pool, Variety
 from divrec_training import calibration
 from divrec_training.dgcn.adversary import classes_of
@@ -64,14 +66,18 @@ def test_the_kernel_does_not_list_every_category_of_every_like():
 
 def test_calibration_counts_coverage_without_a_table_of_users_by_categories():
     categories, rows = SPREAD.item_categories, np.arange(ITEMS, dtype=np.int32)
-    variety = Variety(np.ones((ITEMS, 1), np.float32), rows, categories, TAGS + DEPARTMENTS, 1.0, 0.0, 1.0)
+    variety = Variety.of(
+        Kernel(np.ones((ITEMS, 1), np.float32), 1.0, 0.0, {}), rows, Weighted.evenly(categories, 1)
+    )
     scores, worths = np.zeros(10, np.float32), np.ones((10, 2), np.float32)
     samples = [
         calibration._Sample(Pool(np.int32(own), scores, np.full(10, 10)), 1.0, worths) for own in LIKES
     ]
 
     def coverage():
-        return calibration._outcome(samples, variety, calibration.rung_weights([]), 10).coverage
+        return calibration._outcome(
+            samples, variety, variety.facets, calibration.rung_weights([]), 10
+        ).coverage
 
     assert coverage() == sum(len(set(categories.take(np.array(own)).values.tolist())) for own in LIKES)
     assert peak_bytes(coverage) < len(LIKES) * TAGS / 10

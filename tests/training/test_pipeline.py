@@ -53,21 +53,6 @@ def test_the_recall_budget_holds_at_the_end_of_every_stretch_and_buys_coverage(s
     assert coverages[0] < coverages[1]
 
 
-def test_data_without_categories_still_gets_varied_lists(shop):
-    bare = replace(shop, category_names=[], item_categories=Ragged.from_lists([[]] * len(shop.item_ids)))
-    model = train_quickly(bare)[0]
-
-    def true_coverage(diversity):
-        return sum(
-            len(set(shop.item_categories.take(np.array(rows)).values))
-            for rows in lists_of(model, 30, diversity)
-        )
-
-    assert true_coverage(0) < true_coverage(0.5) < true_coverage(1)
-    recommender = Recommender(Catalogue(model))
-    assert len(ranked(recommender, 0, k=300, max_per_category=1).rows) == 300
-
-
 def test_appetite_follows_the_history_and_shrinks_when_it_is_short():
     categories = Ragged.from_lists([item // 20] for item in range(400))
     focused, eclectic = list(range(20)), list(range(0, 400, 20))

@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows, starts_of
+from divrec.model.attributes import CATEGORY
 from divrec.model.contents import RUNG_ENDS, Appetite
 from divrec.ranking.appetite import appetites, overlaps, varieties
 from divrec.ranking.caps import NO_CAP
+from divrec.ranking.facets import Weighted
 from divrec.ranking.question import Query
 from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import Pool, Variety, select
@@ -25,12 +28,14 @@ from divrec_training.replay import Case
 STRETCH_ENDS = (10, 100, 300)
 # Scores are log-chances, so the largest weight lets a new category outrank an item 400 times as likely.
 GRID = np.append(0, np.geomspace(0.05, 6, 63))
-ENOUGH_COVERAGE = 0.98
+ENOUGH_COVERAGE = 0.995
 # Lucky hits may not carry a weight past this multiple of the budget in expected recall.
 # It is above 1 because a scorer overrates the items that it ranks first, and so the cost of dropping them.
 EXPECTED_SLACK = 4 / 3
 # Expected recall is trusted to within this share of the budget. Counted hits weigh in by their own precision.
 EXPECTED_ERROR = 0.25
+# Titles are a blunter guide than categories, so like variety takes this multiple of the budget.
+UNCATEGORISED_BUDGET = 1.25
 # diversity=1 may cost this share of recall.
 WIDEST_BUDGET = 0.3
 # A short list has few hits, so it takes more users to measure; it is also cheap.
@@ -76,17 +81,29 @@ def calibrate(
     """Each rung's weight at diversity 0.5 and at 1, from this many stretches; None with too few cases."""
     if len(cases) < MIN_USERS:
         return None
+    variety, visible = recommender.catalogue.variety, visible_facet(recommender.catalogue)
+    counted = visible or Weighted.evenly(recommender.catalogue.categories, 1)
+    if not len(recommender.model.categories):
+        budget *= UNCATEGORISED_BUDGET if visible else 0
     usual: list[float] = []
     widest: list[float] = []
     for length, user_count, widest_count in list(zip(STRETCH_ENDS, USERS, WIDEST_USERS, strict=True))[
         :stretches
     ]:
         samples = [_sample(recommender, case, length) for case in cases[:user_count]]
-        variety = recommender.catalogue.variety
-        usual.append(_stretch_weight(samples, variety, usual, budget))
-        most = _stretch_weight(samples[:widest_count], variety, widest, max(WIDEST_BUDGET, budget))
+        usual.append(_stretch_weight(samples, variety, counted, usual, budget))
+        most = _stretch_weight(samples[:widest_count], variety, counted, widest, max(WIDEST_BUDGET, budget))
         widest.append(max(most, 1.5 * usual[-1], GRID[1]))
     return np.stack([rung_weights(usual), rung_weights(widest)])
+
+
+def visible_facet(catalogue: Catalogue) -> Weighted | None:
+    """What variety is counted in: the categories, or else the heaviest facet. Nobody sees a cluster."""
+    categories, weights = catalogue.categories, catalogue.model.kernel.facets
+    if named := len(catalogue.model.categories):
+        return Weighted.evenly(categories.where(categories.values < named), 1)
+    heaviest = max(weights, key=weights.__getitem__, default=CATEGORY)
+    return None if heaviest == CATEGORY else catalogue.facet_rows({heaviest: 1})
 
 
 class _Sample(NamedTuple):
@@ -106,7 +123,9 @@ def _sample(recommender: Recommender, case: Case, length: int) -> _Sample:
     return _Sample(pool, question.user.appetite, np.stack([hits, chances / chances.sum()], axis=1))
 
 
-def _outcome(samples: list[_Sample], variety: Variety, weights: Floats, length: int) -> Outcome:
+def _outcome(
+    samples: list[_Sample], variety: Variety, counted: Weighted, weights: Floats, length: int
+) -> Outcome:
     def pick(first: int, end: int) -> list[Rows]:
         block = samples[first:end]
         return [select(s.pool, variety, ENDS, weights * s.appetite, NO_ROWS, length, NO_CAP) for s in block]
@@ -122,32 +141,34 @@ def _outcome(samples: list[_Sample], variety: Variety, weights: Floats, length: 
     return Outcome(
         np.bincount(listed.owners, hits, len(lists)).astype(np.float64),
         float(chances.sum()),
-        _coverage(listed, variety.categories, variety.category_count),
+        _coverage(listed, counted, counted.value_count),
     )
 
 
 @compiled
-def _coverage(lists: Ragged, item_categories: Ragged, category_count: int) -> int:
-    """The number of categories in each list, summed."""
-    starts, categories = item_categories
-    last_list, total = np.full(category_count, -1, np.int32), 0
+def _coverage(lists: Ragged, facet: Weighted, value_count: int) -> float:
+    """The weights of the distinct values in each list, summed."""
+    (starts, values), weights = facet
+    last_list, total = np.full(value_count + 1, -1, np.int32), 0.0
     for number in range(len(lists.starts) - 1):
         for row in lists.values[lists.starts[number] : lists.starts[number + 1]]:
             for at in range(starts[row], starts[row + 1]):
-                total += last_list[categories[at]] != number
-                last_list[categories[at]] = number
+                total += weights[at] * (last_list[values[at]] != number)
+                last_list[values[at]] = number
     return total
 
 
-def _stretch_weight(samples: list[_Sample], variety: Variety, earlier: list[float], budget: float) -> float:
+def _stretch_weight(
+    samples: list[_Sample], variety: Variety, counted: Weighted, earlier: list[float], budget: float
+) -> float:
     """For the stretch after the `earlier` ones, the smallest weight that reaches nearly all the coverage
     that the budget allows."""
     length = STRETCH_ENDS[len(earlier)]
-    plain = _outcome(samples, variety, rung_weights([]), length)
+    plain = _outcome(samples, variety, counted, rung_weights([]), length)
 
     @cache
     def at(step: int) -> Outcome:
-        return _outcome(samples, variety, rung_weights([*earlier, GRID[step]]), length)
+        return _outcome(samples, variety, counted, rung_weights([*earlier, GRID[step]]), length)
 
     def affordable(step: int) -> bool:
         losses = (plain.recalls - at(step).recalls) / (plain.recalls.mean() + 1e-12)

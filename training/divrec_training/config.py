@@ -28,7 +28,8 @@ class ScorerConfig(Section):
     kind: Literal["learned", "match", "generator"] = "learned"
     taste: Literal["least_squares", "generator"] = "least_squares"
     """The second embedding that a scorer reads: implicit least squares, or PD-GAN's generator."""
-    taste_dimensions: int = Field(default=64, ge=1, le=1024)
+    taste_dimensions: int | None = Field(default=None, ge=1, le=1024)
+    """None picks 64, or up to 256 where the data is sparse."""
     ignore: tuple[str, ...] = ()
     """Features that the learned scorers do without."""
 
@@ -48,11 +49,16 @@ class ScorerConfig(Section):
 
 class VarietyConfig(Section):
     recall_budget: float = Field(default=0.03, ge=0, lt=1)
-    """The share of validation recall that diversity=0.5 may cost "for you". Other lists get a sixth of it."""
+    """The share of validation recall that diversity=0.5 may cost "for you". Other lists get a sixth of it.
+    Without categories, "for you" gets a quarter more and the others nothing."""
     weights: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     """Fixed weights at diversity 0.5 and 1, in place of calibration."""
     factor_weight: float = Field(default=0.1, ge=0)
+    """Of the kernel's low-rank part."""
     category_weight: float = Field(default=1.0, ge=0)
+    """Of its heaviest facet, which is usually the category."""
+    learn_facets: bool = True
+    """Without this, the category is the only facet."""
     personalisation: float = Field(default=0.25, ge=0, le=10)
     """0 gives every user the same weight."""
 
@@ -107,7 +113,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": _PDGAN | {"dgcn": _DGCN},
     # DGCN has no re-ranking, so variety is added only above diversity 0.5.
-    "dgcn": {"dgcn": _DGCN, "scorer": {"kind": "match"}, "variety": {"weights": (0.0, 2.0)}},
+    "dgcn": {
+        "dgcn": _DGCN,
+        "scorer": {"kind": "match"},
+        "variety": {"weights": (0.0, 2.0), "learn_facets": False},
+    },
     "pdgan": _PDGAN | {"matching": "generator"},
 }
 

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from divrec.catalogue.paths import parents_of
 from divrec.model.arrays import Ragged
+from divrec.model.attributes import CATEGORY
 from divrec.model.contents import Kernel, Model, Neighbours, Placement, Scorer, Terms
 from divrec.model.events import Kind
 from divrec.model.vocabulary import Texts, Vocabulary
+from divrec.ranking.facets import Description, facet_names, facet_rows
 from divrec_training.calibration import fit_appetite
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
@@ -23,17 +26,19 @@ from divrec_training.embeddings import with_users
 from divrec_training.graph import Graph, Holdout
 from divrec_training.indexing import exact_index
 from divrec_training.orders import best_orders, visits_of
+from divrec_training.pdgan.facets import fit_facet_weights
 from divrec_training.pdgan.kernel import fit_kernel
 from divrec_training.pdgan.trainer import fit_generator
 from divrec_training.progress import Progress
 from divrec_training.scoring import neighbours
-from divrec_training.scoring.least_squares import fit_least_squares
+from divrec_training.scoring.least_squares import fit_least_squares, rank_for
 from divrec_training.scoring.placements import RECIPES, flat_weights
 from divrec_training.scoring.statistics import item_statistics
 from divrec_training.scoring.terms import item_terms, stand_ins_of, with_postings
 
 # Until validation says otherwise, the items without events get this share of all choices.
 UNSOLD_SHARE = 0.02
+MIN_CATEGORIES = 3
 
 
 class Fit(NamedTuple):
@@ -58,7 +63,7 @@ class Fitter:
         config, categories, stage = self.config, self.item_categories, self.progress.stage
         rows, variety, fits = data.interactions, config.variety, dict[str, Fitted]()
         histories = histories_of(rows, len(data.user_ids))
-        graph = histories.graph(categories)
+        graph, is_learned = histories.graph(categories), config.scorer.kind == "learned"
 
         def stop(name: str) -> Holdout | int | None:
             return until if isinstance(until, Holdout) else until.get(name)
@@ -68,7 +73,7 @@ class Fitter:
                 fits["dgcn"] = fit_dgcn(graph, config.dgcn, self.device, stop("dgcn"), show)
         with stage(f"{label} the DPP kernel"):
             factors = fit_kernel(graph, config.kernel, self.random)
-            kernel = Kernel(factors, config.kernel.ridge, variety.factor_weight, variety.category_weight)
+            kernel = Kernel(factors, config.kernel.ridge, variety.factor_weight, self._facet_weights(graph))
         if "generator" in (config.matching, config.scorer.taste):
             with stage(f"{label} the generator") as show:
                 end = stop("generator")
@@ -77,12 +82,15 @@ class Fitter:
             if config.scorer.taste == "generator":
                 ranking = fits["generator"].embedding
             else:
-                ranking = fit_least_squares(graph, config.scorer.taste_dimensions, self.random)
+                rank = config.scorer.taste_dimensions or rank_for(self._whole)
+                ranking = fit_least_squares(graph, rank, self.random)
             popularity = graph.log_popularity()
             by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
             known = by_popularity[_has_events(data)[by_popularity]]
             terms = with_postings(self._terms, known)
-            tables = _tables(data, histories, graph, terms)
+            tables = _tables(data, histories, graph, terms, with_visits=is_learned)
+            if is_learned and self._whole.is_sparse:
+                tables["related_onward"] = neighbours.two_steps(tables["related"], tables["related"])
             sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
             sold = sold.compress(sold["weight"] > 0)
             statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
@@ -118,6 +126,30 @@ class Fitter:
         epochs = {name: fit.best_epoch for name, fit in fits.items()}
         return Fit(model, epochs, {name: fit.curve for name, fit in fits.items()})
 
+    def _facet_weights(self, graph: Graph) -> dict[str, float]:
+        """Clusters make the sets where there are no categories, and are a facet only if nothing else is."""
+        variety, terms, weights = self.config.variety, self._terms, {}
+        if not variety.category_weight:
+            return {}
+        if variety.learn_facets:
+            names = dict(enumerate(self.dataset.category_names))
+            items = Description(
+                terms.of_items, graph.item_categories, parents_of(names, graph.category_count)
+            )
+            weights = fit_facet_weights(
+                graph,
+                [name for name in facet_names(terms) if names or name != CATEGORY],
+                lambda name: facet_rows({name: 1}, terms, items),
+                self.config.kernel.set_size,
+                self.random,
+            )
+        return {name: variety.category_weight * weight for name, weight in (weights or {CATEGORY: 1}).items()}
+
+    @cached_property
+    def _whole(self) -> Graph:
+        """Of all rows. It decides what is fitted, so that the trial's scorers suit the final model."""
+        return histories_of(self.dataset.interactions, len(self.dataset.user_ids)).graph(self.item_categories)
+
     @cached_property
     def _names(self) -> tuple[Vocabulary, Vocabulary, Texts, Vocabulary]:
         data = self.dataset
@@ -137,7 +169,9 @@ def _has_events(data: Dataset) -> np.typing.NDArray[np.bool_]:
     return flags
 
 
-def _tables(data: Dataset, histories: Histories, graph: Graph, terms: Terms) -> dict[str, Neighbours]:
+def _tables(
+    data: Dataset, histories: Histories, graph: Graph, terms: Terms, with_visits: bool
+) -> dict[str, Neighbours]:
     rows, guests = data.interactions, data.guest_events
     liked = rows.where(histories.standing & rows.fitted & ~data.fees[rows.item_rows])
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # the compiled loops release the lock
@@ -150,7 +184,7 @@ def _tables(data: Dataset, histories: Histories, graph: Graph, terms: Terms) -> 
             ages = ages_of(orders.times, rows)
             jobs["together"] = threads.submit(neighbours.together, orders, ages, size)
             jobs["together_lasting"] = threads.submit(neighbours.together_lasting, orders, ages, size)
-        if visits := visits_of(liked.user_rows, liked.events):
+        if visits := with_visits and visits_of(liked.user_rows, liked.events):
             jobs["follows"] = threads.submit(neighbours.follows, visits, ages_of(visits.times, rows), size)
     tables = {name: job.result() for name, job in jobs.items()}
     if orders:  # an item with few orders borrows from the items that are like it
@@ -169,6 +203,8 @@ def _fixed_placements(config: Config, tables: Mapping[str, Neighbours]) -> dict[
         popular = replace(popular, scorer=replace(popular.scorer, sigmoid=sigmoid))
     if config.variety.weights:
         for_you = replace(for_you, weights=flat_weights(config.variety.weights))
+    else:
+        for_you = replace(for_you, min_categories=MIN_CATEGORIES)
     placements |= {"for_you": for_you, "popular": replace(popular, weights=for_you.weights)}
     if kind != "learned":
         placements["next"] = for_you

@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 from divrec.model.arrays import Floats, Ragged, Rows
 
 RECENT = 0.1
+# Where histories are shorter than this on average, most pairs of items are never seen together.
+SPARSE_LIKES = 32
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Graph:
     @property
     def timed(self) -> bool:
         return bool(self.ages.any())
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(len(self.likes.values) < SPARSE_LIKES * np.count_nonzero(self.likes.lengths))
 
     def decayed(self, half_life: float) -> Floats:
         return np.asarray(self.strengths * np.exp2(-self.ages / half_life), np.float32)

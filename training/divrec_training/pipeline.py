@@ -162,7 +162,7 @@ def _learned(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> 
 
 
 def _calibrated(config: Config, model: Model, name: str, cases: Sequence[Case]) -> Model:
-    # Clusters say little of what a shopper sees, so without categories a short list spends nothing on them.
+    # What goes with an item often has a title like its own, so a short list spends only on categories.
     budget = config.variety.recall_budget * SHORT_BUDGET if len(model.categories) else 0.0
     stretches, names = 1, [name]
     if name != "for_you":

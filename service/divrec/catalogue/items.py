@@ -9,13 +9,15 @@ import orjson
 
 from divrec.catalogue.fields import Fields
 from divrec.catalogue.new_items import chains_of, choose_stand_ins, discounts_of
-from divrec.catalogue.paths import with_categories
+from divrec.catalogue.paths import parents_of, with_categories
 from divrec.catalogue.scope import Scopes
 from divrec.catalogue.terms import look_up, terms_of
 from divrec.catalogue.variants import link_variants
+from divrec.compiled import compiled
 from divrec.model.arrays import Ragged, Rows, extended
 from divrec.model.attributes import CATEGORY, GROUP, Record, Value, attributes_in, record_of
 from divrec.model.contents import Model
+from divrec.ranking.facets import Description, Weighted, facet_rows
 from divrec.ranking.question import Facets, Inventory
 from divrec.ranking.select import Variety
 
@@ -55,20 +57,12 @@ class Catalogue:
         self._available, self._alike = model.offered, model.stand_ins
         self._announced = np.zeros(self.size, np.bool_)
         self._shares = np.exp(model.popularity) / np.exp(model.popularity).sum()
-        count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
+        self._trained_count = count = max(int(model.item_categories.values.max()) + 1, len(model.categories))
         categories, kernel = model.item_categories, model.kernel
         self.facets = Facets(categories, count, categories, model.terms.of_items, model.terms.norms)
-        self.variety = Variety(
-            factors=kernel.factors,
-            factor_rows=model.stand_ins,
-            categories=categories,
-            category_count=count,
-            ridge=kernel.ridge,
-            factor_weight=kernel.factor_weight,
-            category_weight=kernel.category_weight,
-            max_category_gain=float(np.quantile(categories.lengths, 0.95, method="higher")),
-            max_square=float(np.vecdot(kernel.factors, kernel.factors).max()),
-        )
+        self._most_categories = float(np.quantile(categories.lengths, 0.95, method="higher"))
+        self._parents = parents_of(self._category_names, count)
+        self.variety = Variety.of(kernel, model.stand_ins, self.facet_rows(kernel.facets))
         self._index_categories()
         # As trained, so that an item's stand-in does not depend on the order of the changes.
         self._peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
@@ -131,11 +125,23 @@ class Catalogue:
         names = self._category_names
         return [names[category] for category in self.categories.at(row).tolist() if category in names]
 
+    def spans(self, rows: Rows, count: int) -> bool:
+        """Whether these items have so many categories between them. Clusters are none."""
+        return _spans(self.categories, len(self.model.categories), self._trained_count, rows, count)
+
     def attributes(self, row: int) -> dict[str, Value]:
         return attributes_in(self.fields.record(row))
 
     def group_id(self, row: int) -> str:
         return str(self.fields.record(row).get(GROUP, ""))
+
+    def facet_rows(self, weights: Mapping[str, float], rows: Rows | None = None) -> Weighted:
+        """The kernel's rows under these weights, by default of all items."""
+        terms, categories = self.facets.terms, self.categories
+        if rows is not None:
+            terms, categories = terms.take(rows), categories.take(rows)
+        items = Description(terms, categories, self._parents, self._most_categories)
+        return facet_rows(weights, self.model.terms, items)
 
     def _trained_title(self, row: int) -> str:
         return "" if self.is_added(row) else self.model.titles[row]
@@ -162,6 +168,8 @@ class Catalogue:
         # An item with events keeps its terms until the next training: its behaviour says more.
         if new := sorted(row for row in described if self.is_added(row) or self.model.is_new[row]):
             self._describe(new)
+        if described:
+            self._weigh(np.array(list(described), np.int32))
         if new or differing(GROUP):
             self._link_variants()
         if self.fields is not before:
@@ -200,6 +208,7 @@ class Catalogue:
             self._category_names = self._category_names | fresh
             self._category_rows = {name: row for row, name in self._category_names.items()}
             self._paths = with_categories(self._paths, fresh.values())
+            self._parents = parents_of(self._category_names, count + len(fresh))
         lists = {}
         for row, change in changes.items():
             if change.categories is not None:
@@ -265,6 +274,12 @@ class Catalogue:
         self.facets = facets._replace(terms=terms, term_norms=extended(facets.term_norms, self.size, 1))
         self.facets.term_norms[rows] = norms
 
+    def _weigh(self, rows: Rows) -> None:
+        facets = self.variety.facets.replaced(
+            rows, self.facet_rows(self.model.kernel.facets, rows), self.size
+        )
+        self.variety = self.variety._replace(facets=facets, value_count=facets.value_count)
+
     def _peers_of(self, row: int) -> Rows:
         """The items with events in its first category that has any, or else in any; by popularity."""
         trained = (self._peers.at(at) for at in self.categories.at(row).tolist() if at < self._peers.size)
@@ -288,6 +303,16 @@ class Catalogue:
             next_variant=self._next_variant,
             category_leaders=self._by_popularity[np.unique(best_places)],
         )
-        self.variety = self.variety._replace(
-            factor_rows=stand_ins, categories=self.categories, category_count=self.category_count
-        )
+        self.variety = self.variety._replace(factor_rows=stand_ins)
+
+
+@compiled
+def _spans(categories: Ragged, first_cluster: int, end_cluster: int, rows: Rows, count: int) -> bool:
+    found = [np.int32(0) for _ in range(0)]
+    for row in rows:
+        for category in categories.values[categories.starts[row] : categories.starts[row + 1]]:
+            if not first_cluster <= category < end_cluster and category not in found:
+                found.append(category)
+                if len(found) >= count:
+                    return True
+    return False

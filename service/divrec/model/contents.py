@@ -20,6 +20,7 @@ from divrec.model.vocabulary import Texts, Vocabulary
 
 # A list is built in rungs, which end at these lengths.
 RUNG_ENDS = (10, 20, 50, 100, 200, 300, 500, 1000)
+WORD, CATEGORY_NAME, FIRST_ATTRIBUTE = range(3)
 
 
 def _no_table() -> Floats:
@@ -45,8 +46,8 @@ class Embedding:
     """Empty when users have no parameters of their own; a new user's is zero."""
     alpha: float = 0.0
     recency: float = 0.0
-    gram: Floats = field(default_factory=_no_table)
-    """For least squares, the regularised Gram matrix of `items`."""
+    gram: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """For least squares, the regularised Gram matrix of `items`, which is diagonal."""
     confidence: float = 0.0
     """For least squares, the average like's boost."""
 
@@ -73,6 +74,8 @@ class Terms:
     vocabulary: Vocabulary
     rarities: Floats
     """Each term's inverse document frequency, which is its weight in every item that has it."""
+    fields: NDArray[np.uint8]
+    """What each term is: WORD, CATEGORY_NAME, or FIRST_ATTRIBUTE plus the place of its attribute."""
     of_items: Ragged
     norms: Floats
     """The length of each item's vector of weights."""
@@ -119,16 +122,19 @@ class Placement:
     """The weight of variety at diversity 0.5 and at 1 (rows), for each rung of the list (columns)."""
     new_share: float = 0.2
     """The most places that items without events may take, unless nothing else is eligible."""
+    min_categories: int = 0
+    """From the default diversity up, the first page spans this many if the user's history does."""
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """Variety is measured by log det(I + A A' / ridge) over the factors A, and by an exact category term."""
+    """Variety is measured by log det(I + A A' / ridge) over the factors A, and by the facets' values."""
 
     factors: Floats
     ridge: float
     factor_weight: float
-    category_weight: float
+    facets: Mapping[str, float]
+    """The weights of those of `ranking.facets` that have any."""
 
 
 @dataclass(frozen=True)

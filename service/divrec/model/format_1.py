@@ -70,7 +70,9 @@ def convert(read: Read) -> Model:
         categories=categories,
         item_categories=item_categories,
         attributes=_attributes(categories, item_categories),
-        terms=Terms(Vocabulary.of([]), ones[:0], no_lists, ones, Ragged.from_lists([])),
+        terms=Terms(
+            Vocabulary.of([]), ones[:0], np.zeros(0, np.uint8), no_lists, ones, Ragged.from_lists([])
+        ),
         offered=np.ones(len(items), np.bool_),
         fees=np.zeros(len(items), np.bool_),
         stand_ins=np.arange(len(items), dtype=np.int32),
@@ -83,7 +85,7 @@ def convert(read: Read) -> Model:
         ranking=_embedding(read, "taste"),
         index=read(np.ndarray, "index"),
         placements=_placements(read),
-        kernel=read(Kernel, "kernel"),
+        kernel=_kernel(read),
         appetite=read(Appetite, "appetite"),
         rung_ends=RUNG_ENDS,
     )
@@ -118,8 +120,15 @@ def _embedding(read: Read, name: str) -> Embedding:
     )
     fields = {field: read(object, f"{name}.{field}") for field in names}
     if fields["activation"] == "least_squares":
-        fields["gram"] = fields.pop("inputs")
+        fields["gram"], axes = np.linalg.eigh(fields.pop("inputs"))
+        fields |= {field: fields[field] @ axes for field in ("items", "users")}
     return Embedding(**fields)
+
+
+def _kernel(read: Read) -> Kernel:
+    names = "factors", "ridge", "factor_weight", "category_weight"
+    factors, ridge, factor_weight, category_weight = (read(object, f"kernel.{name}") for name in names)
+    return Kernel(factors, ridge, factor_weight, {CATEGORY: category_weight} if category_weight else {})
 
 
 def _placements(read: Read) -> dict[str, Placement]:

@@ -11,6 +11,7 @@ def refine(vectors: Floats, others: Floats, gram: Floats, lists: Ragged, boosts:
     """Move each vector x, in place, towards the solution of (gram + sum b v v') x = sum (1 + b) v.
 
     The sums run over its list's rows v of `others` and their boosts b. The steps are conjugate gradients.
+    `gram` is a diagonal, which keeps their cost in step with the rank.
     """
     width = vectors.shape[1]
     residual, direction, image = np.empty((3, width), np.float32)
@@ -20,11 +21,8 @@ def refine(vectors: Floats, others: Floats, gram: Floats, lists: Ragged, boosts:
         length = np.float32(0)
         # Step 0 finds the residual of the starting point.
         for step in range(steps + 1):
-            for axis in range(width):
-                total = np.float32(0)
-                for column in range(width):
-                    total += gram[axis, column] * direction[column]
-                image[axis] = total
+            for column in range(width):
+                image[column] = gram[column] * direction[column]
             for at in range(first, end):
                 other, along = lists.values[at], np.float32(0)
                 for column in range(width):

@@ -2,10 +2,11 @@
 
 Each step takes the item with the largest
 
-    score + weight * (factor_weight * log(1 + a' M^-1 a) + category_weight * category gain)
+    score + weight * (factor_weight * log(1 + a' M^-1 a) + facet gain)
 
 where a is the item's row of the kernel's factors and M = ridge * I + the sum of a a' over the list so
-far. The first logarithm is what the item adds to log det(I + A A' / ridge), without an n x n matrix.
+far. The logarithm is what the item adds to log det(I + A A' / ridge), without an n x n matrix. Each value
+of a facet is a kernel of rank one, so what an item adds to it follows from how many in the list have it.
 Gains only fall as the list grows, so stale gains are upper bounds and only the leader is refreshed.
 """
 
@@ -14,14 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from divrec.compiled import compiled
-from divrec.model.arrays import Floats, Offsets, Ragged, Rows
+from divrec.model.arrays import Floats, Offsets, Rows
+from divrec.model.contents import Kernel
 from divrec.ranking.caps import Caps
+from divrec.ranking.facets import FAMILY_COUNT, TITLE, Weighted
 from divrec.ranking.rungs import MAX_K
 
-CATEGORY_RIDGE = 1e-6
-# What a category's (n+1)th item adds to the exact category kernel's log-determinant; the first adds 1.
-CATEGORY_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / CATEGORY_RIDGE)).astype(np.float32)
-CATEGORY_GAINS /= CATEGORY_GAINS[0]
+VALUE_RIDGE = 1e-6
+# What the (n+1)th item with a value adds to that value's log-determinant; the first adds 1.
+VALUE_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / VALUE_RIDGE)).astype(np.float32)
+VALUE_GAINS /= VALUE_GAINS[0]
+# On the first page, a family's items beyond these places lose this many times the gain of a new title.
+FAMILY_PLACES, CROWDING = 2, 2.5
 # Loops over a rank that is known when compiling become a few vector instructions. Any other rank works too.
 FAST_RANK = 16
 _LARGE_FALL = 0.1
@@ -29,19 +34,24 @@ _BLOCK, _UNITS, _PLACES, _GONE = 32, 2.0**24, 2**20, 1 - 2**63
 
 
 class Variety(NamedTuple):
-    """What makes items alike. `factor_rows` and `categories` are indexed by the rows of a pool."""
+    """What makes items alike. `factor_rows` and `facets` are indexed by the rows of a pool."""
 
     factors: Floats
     factor_rows: Rows
-    categories: Ragged
-    category_count: int
     ridge: float
     factor_weight: float
-    category_weight: float
-    max_category_gain: float = np.inf
-    """An item with many tags earns at most as much as this many new categories."""
-    max_square: float = 1e6
+    max_square: float
     """No row of the factors has a larger squared length. The tighter this is, the fewer rows are read."""
+    facets: Weighted
+    value_count: int
+    crowding: float
+    """What an item loses on the first page once its family has its places there."""
+
+    @classmethod
+    def of(cls, kernel: Kernel, factor_rows: Rows, facets: Weighted) -> "Variety":
+        max_square = float(np.vecdot(kernel.factors, kernel.factors).max(initial=0))
+        low_rank = kernel.factors, factor_rows, kernel.ridge, kernel.factor_weight, max_square
+        return cls(*low_rank, facets, facets.value_count, CROWDING * kernel.facets.get(TITLE, 0.0))
 
 
 class Pool(NamedTuple):
@@ -63,15 +73,15 @@ def select(
     """
     rows, scores, sizes = pool
     factors, factor_rows = variety.factors, variety.factor_rows
-    starts, categories = variety.categories
+    ((starts, values), value_weights), crowding = variety.facets, np.float32(variety.crowding)
     (cap_starts, capped_values), rooms = caps.values, caps.limits.copy()
-    factor_weight, category_weight = np.float32(variety.factor_weight), np.float32(variety.category_weight)
+    factor_weight = np.float32(variety.factor_weight)
     rank = factors.shape[1]
     inverse = np.zeros(rank * rank, np.float32)
     inverse[:: rank + 1] = 1 / variety.ridge
     image = np.empty(rank, np.float32)
-    counts = np.zeros(variety.category_count, np.int32)
-    by_category, by_factors = np.empty(len(rows), np.float32), np.full(len(rows), np.inf, np.float32)
+    counts = np.zeros(variety.value_count + 1, np.uint16)  # the last, for no value, stays 0
+    by_facets, by_factors = np.empty(len(rows), np.float32), np.full(len(rows), np.inf, np.float32)
     picks = np.empty(k, np.int32)
     # A key is a gain in fixed point and then its place, so two vectorised maxima find the leader.
     keys = np.full((len(rows) // _BLOCK + 1, _BLOCK), _GONE)
@@ -96,11 +106,13 @@ def select(
             for axis in range(size):
                 inverse[axis * size + column] -= step * image[axis]
 
-    def category_gain(row: int) -> np.float32:
-        novelty = np.float32(0)
-        for at in range(starts[row], starts[row + 1]):
-            novelty += CATEGORY_GAINS[counts[categories[at]]]
-        return np.float32(category_weight * min(novelty, np.float32(variety.max_category_gain)))
+    def facet_gain(row: int, is_first_page: bool) -> np.float32:
+        novelty, first, end = np.float32(0), starts[row], starts[row + 1]
+        for at in range(np.uint64(first), np.uint64(end)):
+            novelty += value_weights[at] * VALUE_GAINS[counts[values[at]]]
+        if is_first_page and crowding and values[first] < FAMILY_COUNT:
+            novelty -= crowding * np.float32(counts[values[first]] >= FAMILY_PLACES)
+        return novelty
 
     def factor_gain(row: int) -> np.float32:
         source = factor_rows[row]
@@ -126,7 +138,7 @@ def select(
 
     def take(row: int) -> None:
         for at in range(starts[row], starts[row + 1]):
-            counts[categories[at]] += 1
+            counts[values[at]] += values[at] >= 0
         if len(rooms):
             for at in range(cap_starts[row], cap_starts[row + 1]):
                 rooms[capped_values[at]] -= 1
@@ -137,7 +149,7 @@ def select(
 
     def key_of(place: int, weight: float) -> int:
         return (
-            (int((scores[place] + weight * (by_category[place] + by_factors[place])) * _UNITS) + 1) * _PLACES
+            (int((scores[place] + weight * (by_facets[place] + by_factors[place])) * _UNITS) + 1) * _PLACES
             - 1
             - place
         )
@@ -159,7 +171,7 @@ def select(
         bound = factor_bound()
         for place in range(sizes[rung]):
             if place >= admitted or keys[place // _BLOCK, place % _BLOCK] != _GONE:
-                by_category[place] = category_gain(rows[place])
+                by_facets[place] = facet_gain(rows[place], rung == 0)
                 by_factors[place] = min(by_factors[place], bound)
                 keys[place // _BLOCK, place % _BLOCK] = key_of(place, weight)
         for block in range(len(keys)):
@@ -177,9 +189,9 @@ def select(
                 picks[picked] = place
                 picked += 1
             elif not is_capped(rows[place]):
-                # Once another item has taken its category, it rarely still leads.
-                before, by_category[place] = by_category[place], category_gain(rows[place])
-                if by_category[place] > before - _LARGE_FALL:
+                # Once another item has taken its values, it rarely still leads.
+                before, by_facets[place] = by_facets[place], facet_gain(rows[place], rung == 0)
+                if by_facets[place] > before - _LARGE_FALL:
                     by_factors[place], refreshed = factor_gain(rows[place]), place
                 key = key_of(place, weight)
             keys[place // _BLOCK, place % _BLOCK] = key

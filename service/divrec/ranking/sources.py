@@ -46,7 +46,7 @@ SOURCES: dict[str, Source] = {
     "same_category": same_category,
     **{
         table: partial(neighbours, table)
-        for table in ("related", "title", "together", "together_alike", "follows", "onward")
+        for table in ("related", "related_onward", "title", "together", "together_alike", "follows", "onward")
     },
 }
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from divrec.catalogue.items import Catalogue
 from divrec.matching import eligibility_of
 from divrec.model.arrays import Ragged, Rows
 from divrec.model.attributes import GROUP
+from divrec.ranking.facets import NO_VALUE, Weighted
 from divrec.ranking.question import Query, Question
 from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import Pool, Variety, select
@@ -92,7 +94,7 @@ def rerank(
     weights, rooms = recommender.weights(question), scope.caps
     if caps:
         rooms = rooms._replace(values=rooms.values.take(np.where(known, rows, catalogue.size)))
-    picks = places[select(pool, _variety(catalogue.variety, rows), ENDS, weights, served, query.k, rooms)]
+    picks = places[select(pool, _variety(catalogue, rows), ENDS, weights, served, query.k, rooms)]
     picked_ids, why = [item_ids[pick] for pick in picks.tolist()], ""
     if len(picks) < query.k:
         listed, left = rows[np.append(served, picks)], rows[np.setdiff1d(places, picks)]
@@ -109,20 +111,14 @@ def _standardised(scores: Doubles) -> Doubles:
     return np.asarray((scores - scores.mean()) / scores.std())
 
 
-def _variety(variety: Variety, rows: Rows) -> Variety:
-    """Indexed by candidate. Nothing says that an unknown item repeats another, so it has its own category."""
-    known, unknown = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+def _variety(catalogue: Catalogue, rows: Rows) -> Variety:
+    """Indexed by candidate. Nothing says that an unknown item repeats another, so it is all new."""
+    variety, weights = catalogue.variety, catalogue.model.kernel.facets
+    known, unknown = rows >= 0, np.flatnonzero(rows < 0).astype(np.int32)
     factors = np.zeros((len(rows), variety.factors.shape[1]), np.float32)
     factors[known] = variety.factors[variety.factor_rows[rows[known]]]
-    listed = variety.categories.take(rows[known])
-    categories = Ragged.from_pairs(
-        np.concatenate([known[listed.owners], unknown]),
-        np.concatenate([listed.values, variety.category_count + unknown]),
-        len(rows),
-    )
-    return variety._replace(
-        factors=factors,
-        factor_rows=np.arange(len(rows), dtype=np.int32),
-        categories=categories,
-        category_count=variety.category_count + len(rows),
-    )
+    facets = variety.facets.take(rows.clip(0))
+    if len(unknown):
+        no_values = Ragged(np.arange(len(unknown) + 1), np.full(len(unknown), NO_VALUE, np.int32))
+        facets = facets.replaced(unknown, Weighted.evenly(no_values, sum(weights.values())), len(rows))
+    return variety._replace(factors=factors, factor_rows=np.arange(len(rows), dtype=np.int32), facets=facets)

@@ -10,7 +10,9 @@ import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
+from divrec.model.contents import Kernel
 from divrec.ranking.caps import NO_CAP
+from divrec.ranking.facets import Weighted
 from divrec.ranking.rungs import ENDS
 from divrec.ranking.select import Pool, Variety, select
 
@@ -27,13 +29,12 @@ def category_variety(item_categories: Ragged) -> Variety:
     """
     lengths, count = item_categories.lengths, int(item_categories.values.max()) + 1
     if lengths.max() == 1 or count > MAX_KERNEL_CATEGORIES:
-        no_factors = np.zeros((1, 0), np.float32), np.zeros(len(lengths), np.int32)
-        return Variety(*no_factors, item_categories, count, CATEGORY_RIDGE, 0.0, 1.0)
+        kernel = Kernel(np.zeros((1, 0), np.float32), CATEGORY_RIDGE, 0.0, {})
+        return Variety.of(kernel, np.zeros(len(lengths), np.int32), Weighted.evenly(item_categories, 1))
     factors, rows = np.zeros((len(lengths), count), np.float32), np.arange(len(lengths), dtype=np.int32)
     factors[item_categories.owners, item_categories.values] = lengths[item_categories.owners] ** -0.5
-    return Variety(
-        factors, rows, item_categories, count, CATEGORY_RIDGE, 1 / math.log1p(1 / CATEGORY_RIDGE), 0.0
-    )
+    kernel = Kernel(factors, CATEGORY_RIDGE, 1 / math.log1p(1 / CATEGORY_RIDGE), {})
+    return Variety.of(kernel, rows, Weighted.evenly(item_categories, 0))
 
 
 def dpp(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
@@ -46,7 +47,7 @@ def dpp(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
 @compiled
 def mmr(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
     """Maximal marginal relevance: less the largest cosine of an item's categories with a listed item's."""
-    starts, categories = variety.categories
+    starts, categories = variety.facets.values
     first, members = _members(pool.rows, variety)
     relevance = _relevance(pool) * np.float32(1 - diversity)
     values, shared = relevance.copy(), np.zeros(len(pool.rows), np.float32)
@@ -73,8 +74,8 @@ def dum(pool: Pool, variety: Variety, k: int) -> Rows:
 
     Once every category has an item, each may take a second, and so on.
     """
-    starts, categories = variety.categories
-    counts, taken = np.zeros(variety.category_count, np.int32), np.zeros(len(pool.rows), np.bool_)
+    starts, categories = variety.facets.values
+    counts, taken = np.zeros(variety.value_count, np.int32), np.zeros(len(pool.rows), np.bool_)
     picks, order = np.empty(min(k, len(pool.rows)), np.int32), np.argsort(-pool.scores)
     picked = 0
     for rung, size in enumerate(pool.sizes):
@@ -115,8 +116,8 @@ def _best(values: Floats) -> int:
 @compiled
 def _members(rows: Rows, variety: Variety) -> Ragged:
     """For each category, the places in `rows` of its items."""
-    starts, categories = variety.categories
-    ends = np.zeros(variety.category_count + 1, np.int64)
+    starts, categories = variety.facets.values
+    ends = np.zeros(variety.value_count + 1, np.int64)
     for row in rows:
         for at in range(starts[row], starts[row + 1]):
             ends[categories[at]] += 1

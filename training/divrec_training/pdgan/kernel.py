@@ -11,10 +11,7 @@ from torch.nn import functional
 from divrec.model.arrays import Floats, Ragged
 from divrec_training.graph import Graph
 from divrec_training.pdgan.config import KernelConfig
-from divrec_training.pdgan.sets import diverse_sets, similar_sets
-
-# Each draw of an item reads all of its categories, so the kernel learns from only this many.
-MAX_ITEM_CATEGORIES = 16
+from divrec_training.pdgan.sets import SetPairs
 
 
 def log_determinants(factors: Tensor, present: Tensor, ridge: float) -> Tensor:
@@ -38,9 +35,9 @@ def likelihood_loss(diverse: Tensor, present: Tensor, everything: Tensor, ridge:
 
 
 class Factors(nn.Module):
-    def __init__(self, graph: Graph, config: KernelConfig) -> None:
+    def __init__(self, graph: Graph, item_categories: Ragged, config: KernelConfig) -> None:
         super().__init__()
-        self.config, self.item_categories = config, graph.main_categories(MAX_ITEM_CATEGORIES)
+        self.config, self.item_categories = config, item_categories
         self.category_counts = torch.tensor(graph.item_categories.lengths, dtype=torch.float32)
         spread = config.rank**-0.5
         own_spread = 0.1 * spread if config.category_factors else spread
@@ -64,17 +61,12 @@ class Factors(nn.Module):
 
 def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) -> Floats:
     """A, items x rank. It is small enough to learn on the CPU."""
-    model = Factors(graph, config)
-    likes, categories = graph.likes, model.item_categories
-    of_likes = categories.take(likes.values)
-    liked_in = Ragged.from_pairs(of_likes.values, likes.values[of_likes.owners], graph.category_count)
-    owners, items = likes.owners, np.arange(graph.item_count)
+    pairs, items = SetPairs(graph, config.set_size), np.arange(graph.item_count)
+    model = Factors(graph, pairs.categories, config)
     optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.steps)
     for _ in range(config.steps):
-        users = random.choice(owners, config.batch_size)
-        diverse = diverse_sets(likes, categories, users, config.set_size, random)
-        similar = similar_sets(likes, categories, liked_in, users, config.set_size, random)
+        diverse, similar = pairs.draw(config.batch_size, random)
         factors, size = model(np.stack([diverse, similar]).clip(0))
         if config.objective == "pairwise":
             present = torch.tensor((diverse >= 0) & (similar >= 0))

@@ -5,9 +5,31 @@ from numpy.random import Generator
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Ragged, Rows
+from divrec_training.graph import Graph
 
 # Draws for each place in a set, before a set is taken to be as large as its history allows.
 _TRIES = 6
+# Each draw of an item reads all of its categories, so the kernel learns from only this many.
+MAX_ITEM_CATEGORIES = 16
+
+
+class SetPairs:
+    def __init__(self, graph: Graph, size: int) -> None:
+        self.categories, self._likes, self._size = (
+            graph.main_categories(MAX_ITEM_CATEGORIES),
+            graph.likes,
+            size,
+        )
+        of_likes = self.categories.take(graph.likes.values)
+        items = graph.likes.values[of_likes.owners]
+        self._liked_in = Ragged.from_pairs(of_likes.values, items, graph.category_count)
+        self._owners = graph.likes.owners
+
+    def draw(self, count: int, random: Generator) -> tuple[Rows, Rows]:
+        """A diverse and a similar set for each of `count` users, who are drawn by their likes."""
+        users = random.choice(self._owners, count)
+        diverse = diverse_sets(self._likes, self.categories, users, self._size, random)
+        return diverse, similar_sets(self._likes, self.categories, self._liked_in, users, self._size, random)
 
 
 @compiled

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.model.attributes import CATEGORY
 from divrec.model.contents import Embedding, Kernel
 from divrec.ranking.encode import encode
+from divrec.ranking.facets import Weighted
 from divrec.ranking.select import Variety
 from divrec_training.dgcn.trainer import Epoch, Fitted
 from divrec_training.graph import Graph, Holdout
@@ -25,15 +27,9 @@ class Gan:
         self.graph, self.config, self.random = graph, config, random
         self.generator = fit_bpr(graph.likes, graph.item_count, config.pretraining, random)
         self.discriminator = fit_bpr(graph.likes, graph.item_count, config.pretraining, random)
-        rows, categories = np.arange(graph.item_count, dtype=np.int32), graph.item_categories
-        self.variety = Variety(
-            factors=kernel.factors,
-            factor_rows=rows,
-            categories=categories,
-            category_count=graph.category_count,
-            ridge=kernel.ridge,
-            factor_weight=kernel.factor_weight,
-            category_weight=kernel.category_weight,
+        categories = Weighted.evenly(graph.item_categories, kernel.facets.get(CATEGORY, 0.0))
+        self.variety = Variety.of(
+            replace(kernel, facets={}), np.arange(graph.item_count, dtype=np.int32), categories
         )
 
     def epoch(self) -> float:

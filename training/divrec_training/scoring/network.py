@@ -22,6 +22,8 @@ HIDDEN = 24
 DECAY, ENOUGH_CASES = 0.5, 3000
 # An input that varies less than this is ignored. Others are believed this far beyond their observed range.
 MIN_SPREAD, MARGIN = 2e-3, 0.1
+# A hit counts for the number of wanted items to this power. Recall asks for -1, which is noisier.
+SIZE_POWER = -0.75
 KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 64
 EPOCHS, MAX_STEPS, BATCH = 40, 1200, 256
 
@@ -31,12 +33,10 @@ class Schedule(NamedTuple):
     """Of the list whose pool is learned from."""
     min_steps: int
     max_decay: float
-    size_power: float
-    """A hit counts for the number of wanted items to this power. Recall asks for -1, and NDCG for less."""
 
 
 # "For you" is a long list to browse. The others are short, and their scorers read twice as many features.
-LONG_LIST, SHORT_LIST = Schedule(300, MAX_STEPS, DECAY, -1.0), Schedule(20, 600, 3.0, -0.75)
+LONG_LIST, SHORT_LIST = Schedule(300, MAX_STEPS, DECAY), Schedule(20, 600, 3.0)
 
 
 def fit_scorer(
@@ -64,7 +64,7 @@ def fit_scorer(
         chances /= chances.sum()
         drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
         hits.append(values[hit])
-        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** schedule.size_power)))
+        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** SIZE_POWER)))
         negatives.append(values[drawn])
         corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
     if sum(map(len, hits)) < MIN_HITS:

@@ -12,8 +12,8 @@ from divrec.ranking.features.table import FEATURES, vote_names
 from divrec_training.scoring.statistics import STATISTICS
 
 FEATURE_NAMES = (*(name for names in FEATURES for name in names), *STATISTICS)
-# Tables whose names start so need orders of several items, or visits of several clicks.
-OPTIONAL_TABLES = ("together", "follows", "onward")
+# Tables whose names start so need orders of several items, visits of several clicks, or sparse data.
+OPTIONAL_TABLES = ("together", "follows", "onward", "related_onward")
 
 
 class Recipe(NamedTuple):
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
 
 
 def is_supported(name: str, tables: Collection[str]) -> bool:
-    return (table := name.partition("_")[0]) in tables or table not in OPTIONAL_TABLES
+    return all(table in tables for table in OPTIONAL_TABLES if name.startswith(table))
 
 
 def flat_weights(levels: tuple[float, float]) -> Floats:
@@ -59,11 +59,13 @@ _BASKET = Recipe(
 )
 RECIPES = {
     "for_you": Recipe(
-        sources={"vectors": 1.0},
+        sources={"related_onward": 0.4, "vectors": 0.6},
         fixed={"match": 0.7, "related": 4, "related_to_latest": 2, "title": 1},
         features=(
             *_EMBEDDINGS,
-            *("title", "title_of_latest", "related", "related_to_latest", "category_share", "history_length"),
+            *vote_names("related"),
+            *vote_names("related_onward")[:3],
+            *("title", "title_of_latest", "category_share", "history_length"),
             *STATISTICS,
         ),
         variety=(0.5, 2.0),

@@ -8,8 +8,8 @@ import polars as pl
 from divrec.catalogue.new_items import choose_stand_ins
 from divrec.catalogue.terms import norms_of, terms_of
 from divrec.model.arrays import Floats, Ragged, Rows
-from divrec.model.attributes import CATEGORY
-from divrec.model.contents import Model, Terms
+from divrec.model.attributes import CATEGORY, MAX_ATTRIBUTES
+from divrec.model.contents import CATEGORY_NAME, FIRST_ATTRIBUTE, WORD, Model, Terms
 from divrec.model.vocabulary import Vocabulary
 from divrec_training.data.dataset import Dataset
 
@@ -19,7 +19,7 @@ MAX_LENGTH = 100
 # On average, an attribute's value must be shared by this many items.
 MIN_ITEMS_PER_VALUE = 2
 # Sizes and dates do not start with a letter.
-WORD = r"^\W*\p{L}"
+STARTS_WITH_LETTER = r"^\W*\p{L}"
 
 
 def _describes_groups(cells: pl.Series) -> bool:
@@ -29,14 +29,15 @@ def _describes_groups(cells: pl.Series) -> bool:
         values.dtype == pl.String
         and values.n_unique() * MIN_ITEMS_PER_VALUE <= len(values)
         and (values.str.len_chars() <= MAX_LENGTH).all()
-        and 2 * values.str.contains(WORD).sum() > len(values)
+        and 2 * values.str.contains(STARTS_WITH_LETTER).sum() > len(values)
     )
 
 
 def item_terms(dataset: Dataset) -> Terms:
     """Without postings, which depend on the rows that are fitted."""
     rows: dict[str, int] = {}
-    columns = {cells.name: cells.to_list() for cells in dataset.attributes if _describes_groups(cells)}
+    usable = list(filter(_describes_groups, dataset.attributes))[:MAX_ATTRIBUTES]
+    columns = {cells.name: cells.to_list() for cells in usable}
 
     def describe(item: int) -> list[int]:
         categories = [dataset.category_names[row] for row in dataset.item_categories.at(item).tolist()]
@@ -48,7 +49,10 @@ def item_terms(dataset: Dataset) -> Terms:
     lists = Ragged.from_lists(map(describe, range(len(dataset.item_ids))))
     rarities = np.log1p(lists.size / np.bincount(lists.values, minlength=len(rows))).astype(np.float32)
     norms, no_postings = norms_of(lists, rarities), Ragged.from_lists([])
-    return Terms(Vocabulary.of(list(rows)), rarities, lists, norms, no_postings, tuple(columns))
+    # A word has no "=", and a category's term starts with it.
+    places = {"": CATEGORY_NAME} | {name: at for at, name in enumerate(columns, FIRST_ATTRIBUTE)}
+    fields = np.array([places[term.partition("=")[0]] if "=" in term else WORD for term in rows], np.uint8)
+    return Terms(Vocabulary.of(list(rows)), rarities, fields, lists, norms, no_postings, tuple(columns))
 
 
 def with_postings(terms: Terms, known: Rows) -> Terms:

@@ -70,6 +70,7 @@ FEATURES: dict[tuple[str, ...], Feature] = {
     ("related", "related_to_latest"): partial(votes, "related"),
     ("title", "title_of_latest"): partial(votes, "title"),
     **_fine("related"),
+    **_fine("related_onward"),
     **_fine("together"),
     **_fine("together_lasting"),
     **_fine("together_alike"),
