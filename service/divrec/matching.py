@@ -15,7 +15,7 @@ from divrec.ranking.gather import Gathered, Sources, available_stand_ins, gather
 from divrec.ranking.index import Index
 from divrec.ranking.question import Question
 from divrec.ranking.rungs import ENDS, POOL_SIZES
-from divrec.ranking.sources import SOURCES, VECTORS
+from divrec.ranking.sources import SOURCES, TABLES, VECTORS
 from divrec.ranking.vectors import inner_products
 
 _WIDENING = 3
@@ -96,10 +96,11 @@ def match(catalogue: Catalogue, index: Index, question: Question, limits: Limits
         scores = inner_products(model.matching.items, inventory.stand_ins.take(rows), vector) + log_boosts
         boosted = _best(rows, scores, int(boosted_share * wanted) + len(eligibility.blocked) + wanted // 4)
     lists, shares = [boosted, *map(source, names)], np.array([boosted_share, *placement.sources.values()])
+    are_neighbours = np.array([False, *(name in TABLES for name in placement.sources)])
     for ranked in longer_lists():
         # Always a tuple of one length, which numba then compiles once.
         padded = (*lists, ranked, *_NO_SOURCES)[: len(_NO_SOURCES)]
-        sources = Sources(padded, shares, placement.new_share, scope.reserve)
+        sources = Sources(padded, shares, are_neighbours, placement.new_share, scope.reserve)
         gathered = gather(sources, eligibility, scope.caps, served, rungs, marks)
         if gathered.is_full:
             break

@@ -5,6 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from divrec.catalogue.items import Catalogue
+from divrec.ranking.question import Query
+from divrec.recommender import Recommender
 from tests.service.servers import Redis, Service, Site, eventually
 
 
@@ -46,7 +49,10 @@ def test_rows_that_change_nothing_keep_every_list(cached, first):
 
 def test_only_the_lists_that_an_item_is_in_or_could_enter_are_made_again(cached, first):
     before = kept(cached, "u2", k=10)
-    far = sorted(set(first.items) - set(cached.recommend("u2", k=1000).ids) - first.seen["u2"])[:20]
+    recommender = Recommender(Catalogue(first.model))
+    question = recommender.question(recommender.profile(first.model.users.row("u2")), Query(100))
+    candidates = {first.items[row] for row in recommender.match(question)}
+    far = sorted(set(first.items) - candidates - first.seen["u2"])[:20]
     cached.stock(far, False)
     assert looked_up(cached, "u2", k=10) == ("hit", before)
     cached.stock(before[:1], False)

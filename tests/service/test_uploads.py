@@ -65,7 +65,8 @@ def test_received_bytes_fill_a_budget_that_only_large_bodies_need(service, clien
             link = stack.enter_context(connect(service))
             link.sendall(POST + framed(b" " * (MAX_BODY_BYTES - 1), chunked, missing=1))
             uploads += 1
-        assert (reply.status, reply.headers["Retry-After"], uploads >= room) == (503, "1", True)
+        # The post before it may not yet have given its room back.
+        assert (reply.status, reply.headers["Retry-After"], uploads >= room - 1) == (503, "1", True)
         assert client.recommend("u1").status == 200
         assert client.post("/recommend", history=["7"]).status == 200
         client.choose("uploader", "7")

@@ -7,7 +7,7 @@ from sqlalchemy import text
 
 from divrec.errors import DivrecError
 from divrec.storage import journal as journal_module
-from divrec.storage.item_journal import ItemJournal
+from divrec.storage.item_journal import ItemJournal, StoredItem
 from divrec.storage.journal import Journal, user_key
 
 
@@ -42,7 +42,8 @@ def test_a_database_of_the_first_schema_keeps_everything(database, settings):
 
     journal = Journal(database)
     assert rows_of(journal, "u") == [(5, "a", 7.5, None, None, None, None)]
-    assert ItemJournal(journal._database).items() == [("a", False, ["Tea"], "Green", 6, 6, 6, 6, 6)]
+    [item] = ItemJournal(journal._database).items()
+    assert item == StoredItem("a", False, ["Tea"], "Green", None, 6, 6, 6, 6, added=6, sequence=6)
     assert journal.deletions() == {user_key("gone"): 1700000000500000}
     assert journal.deletion_times() == {user_key("gone"): 1700000000.5}
     assert journal.add_events([event("u", "a", event_id="e1"), event("gone", "a", timestamp=1.6e9)]) == 0

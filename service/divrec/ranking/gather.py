@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from divrec.compiled import compiled
-from divrec.model.arrays import Offsets, Rows
+from divrec.model.arrays import Flags, Offsets, Rows
 from divrec.ranking.caps import Caps, within
 from divrec.ranking.eligibility import OWN, Eligibility, Marks, mark, variants_for
 from divrec.ranking.question import Inventory
 from divrec.ranking.rungs import ENDS, POOL_SIZES
+from divrec.ranking.sources import LATEST_ITEMS, NEIGHBOUR_REACH
 
 # Marks on a group's lead. A served item or a category's leader is not added again, but counts when a source
 # comes to it.
@@ -29,6 +30,7 @@ class Sources(NamedTuple):
     lists: tuple[Rows, ...]
     """The first is of boosted items, and the last in use fills the pool."""
     shares: NDArray[np.float64]
+    are_neighbours: Flags
     new_share: float
     reserve: Rows
     """Items of many different values, for when the caps leave too little of the pool."""
@@ -50,7 +52,7 @@ def gather(
 ) -> Gathered:
     """`served` items take up their room in the pool without being in it, so a next page sees the same pool.
     New items queue behind their stand-ins."""
-    lists, shares, new_share, reserve = sources
+    lists, shares, are_neighbours, new_share, reserve = sources
     inventory = eligibility.inventory
     stand_ins, next_new, leads = inventory.stand_ins, inventory.next_new, inventory.leads
     has_new, has_groups = len(inventory.discounts) > 0, len(inventory.next_variant) > 0
@@ -83,11 +85,11 @@ def gather(
             ranked, at, count = lists[source], places[source], taken[source]
             batch, first = batches[source], firsts[source]
             quota, fill = shares[source] * POOL_SIZES[rung], POOL_SIZES[rung] * (source == len(shares) - 1)
-            end = (
-                len(ranked)
-                if fill
-                else min(len(ranked), int(_PATIENCE * quota) + len(eligibility.blocked) + 1)
-            )
+            # A rung reads no further than it could if it were the last, so that k changes no rung.
+            end = int(_PATIENCE * quota) + len(eligibility.blocked) + 1
+            if are_neighbours[source]:
+                end = LATEST_ITEMS + NEIGHBOUR_REACH * int(quota)
+            end = len(ranked) if fill else min(len(ranked), end)
             while at < end and (count < quota or matched < fill):
                 if at == first + len(batch):
                     ahead = max(int(shares[source] * largest) - count, fill - matched, 0) + _BATCH

@@ -13,6 +13,8 @@ from divrec.ranking.question import Facets, Question
 
 # Neighbours are taken from this many of the latest items, each counting this share of the one after it.
 LATEST_ITEMS, DECAY = 16, 0.85
+# A source of neighbours gives this many times its count, after the items themselves.
+NEIGHBOUR_REACH = 2
 OWN_HALF_LIFE_SECONDS = 90 * 86_400
 # The index is a source too. It is searched by `match`, which has to widen it until the pool is full.
 VECTORS = "vectors"
@@ -37,24 +39,26 @@ def same_category(model: Model, facets: Facets, question: Question, count: int) 
 
 
 def neighbours(table: str, model: Model, facets: Facets, question: Question, count: int) -> Rows:
-    return _merged(model.neighbours[table], question.context.model_likes[-LATEST_ITEMS:], 2 * count)
+    return _merged(
+        model.neighbours[table],
+        question.context.model_likes[-LATEST_ITEMS:],
+        LATEST_ITEMS + NEIGHBOUR_REACH * count,
+    )
 
 
+TABLES = ("related", "related_onward", "title", "together", "together_alike", "follows", "onward")
 SOURCES: dict[str, Source] = {
     "popular": popular,
     "own": own,
     "same_category": same_category,
-    **{
-        table: partial(neighbours, table)
-        for table in ("related", "related_onward", "title", "together", "together_alike", "follows", "onward")
-    },
+    **{table: partial(neighbours, table) for table in TABLES},
 }
 
 
 @compiled
 def _merged(table: Neighbours, items: Rows, count: int) -> Rows:
     """The items themselves, whose new items are candidates too, and then their lists, merged by strength."""
-    rows, size = np.empty(len(items) + count, np.int32), len(items)
+    rows, size = np.empty(count, np.int32), len(items)
     places, heads = np.empty(size, np.int64), np.zeros(size, np.float32)
     weights = np.empty(size, np.float32)
     for at, item in enumerate(items):
