@@ -259,12 +259,12 @@ def report_titles(data):
         pl.read_parquet(data / "journey/items.parquet", columns=["item_id", "title"]).write_parquet(titles)
         bench = Bench(data / "journey", titles)
     model, rows = bench.model, []
-    varied, plain = (bench.figures(model, bench.test, level)[0].mean(axis=0) for level in (0.5, 0))
-    for k, recall in zip(LENGTHS, varied / plain, strict=True):
-        rows.append(
-            (k, recall, bench.distinct(model, "categories", k) / bench.distinct(model, "categories", k, 0))
-        )
-    print_table(["k", "Recall over diversity 0", "Coverage over diversity 0"], rows)
+    varied, plain = (bench.figures(model, bench.test, level)[0] for level in (0.5, 0))
+    errors = (varied - plain).std(axis=0) / len(plain) ** 0.5 / plain.mean(axis=0)
+    for k, recall, error in zip(LENGTHS, varied.mean(axis=0) / plain.mean(axis=0), errors, strict=True):
+        coverage = bench.distinct(model, "categories", k) / bench.distinct(model, "categories", k, 0)
+        rows.append((k, recall, error, coverage))
+    print_table(["k", "Recall over diversity 0", "Its standard error", "Coverage over diversity 0"], rows)
 
     retail = load_dataset(DataOptions(str(data / "retail/train.parquet"), str(data / "retail/items.parquet")))
     model = pipeline.train(retail, configure("default", {}), 0, torch.device("cpu"), Progress(quiet=True))[0]
