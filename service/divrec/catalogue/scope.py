@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from divrec.catalogue.fields import Fields
 from divrec.catalogue.paths import path_of
 from divrec.errors import DivrecError
-from divrec.model.arrays import NO_ROWS, Floats, Rows
+from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
 from divrec.model.attributes import CATEGORY, LARGEST_NUMBER, key_of
 from divrec.ranking.caps import NO_CAP, Caps, within
 from divrec.ranking.conditions import (
@@ -33,7 +33,8 @@ SAMPLE_SIZE = 256
 MAX_KEPT_ROWS = 20_000
 # A boost brings candidates from this many of its most popular items.
 FAVOURED_ROWS = 1024
-RESERVE_ROWS = 4096
+# Where caps leave too little of a pool, more come from up to this many popular items.
+RESERVE_ROWS = 3000
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -45,8 +46,10 @@ class Scope:
         filters: Sequence[Clause],
         boosts: Sequence[Clause] = (),
         limits: Iterable[tuple[str, int]] = (),
+        among: Callable[[], Rows] | None = None,
     ) -> None:
-        self._fields, self._by_popularity = fields, by_popularity
+        """`among` gives places in `by_popularity` outside which no item passes."""
+        self._fields, self._by_popularity, self._among = fields, by_popularity, among
         self.filters, self.boosts, self._limits = filters, boosts, dict(limits)
         self.conditions = conditions_of(fields.values, [*filters, *boosts])
 
@@ -74,6 +77,8 @@ class Scope:
         ranked = self._by_popularity
         if not self.filters:
             return ranked[:most]
+        if self._among:
+            return passing(self.conditions, ranked[np.sort(self._among())], most)
         rows = self._fields.candidates(self.filters, min(len(ranked), most / (self.share + 1e-9)))
         if rows is None:
             return passing(self.conditions, ranked, most)
@@ -112,20 +117,41 @@ class Scope:
         """Popular items, with a few more of each value than a pool can use, since a user has seen some."""
         if not self._limits:
             return NO_ROWS
-        return within(self.caps, CHOICE * (self.caps.limits + 2), self.popular_rows, RESERVE_ROWS)
+
+        def among(rows: Rows) -> Rows:
+            return within(self.caps, CHOICE * (self.caps.limits + 2), rows, RESERVE_ROWS)
+
+        found = among(self._rows(2 * RESERVE_ROWS))
+        return found if 2 * len(found) >= RESERVE_ROWS else among(self.popular_rows)
 
     def after(self, served: Rows) -> "Scope":
         """Also without the values that these items have filled up."""
         values, counts = np.unique(self.caps.values.take(served).values, return_counts=True)
-        full = self._fields.numbering(tuple(self._limits)).pairs[values[counts >= self.caps.limits[values]]]
+        values = values[counts >= self.caps.limits[values]]
+        full = self._fields.numbering(tuple(self._limits)).pairs[values]
         more = [
             Clause(field, edges_around(keys), RULED_OUT, 0.0)
             for field in map(key_of, self._limits)
             if len(keys := full.imag[full.real == field])
         ]
-        scope = Scope(self._fields, self._by_popularity, [*self.filters, *more], self.boosts)
+
+        def open_ranks() -> Rows:
+            present, ranks = self._ranks_by_value
+            return ranks.take(np.flatnonzero(~np.isin(present, values))).values
+
+        scope = Scope(
+            self._fields, self._by_popularity, [*self.filters, *more], self.boosts, among=open_ranks
+        )
         scope.caps, scope.reserve, scope.favoured = self.caps, self.reserve, self.favoured
         return scope
+
+    @cached_property
+    def _ranks_by_value(self) -> tuple[Rows, Ragged]:
+        """The items that pass, by their first capped value or -1, so that full values cost nothing."""
+        rows, (starts, values) = self.all_rows(), self.caps.values
+        firsts = np.where(starts[rows] < starts[rows + 1], np.append(values, -1)[starts[rows]], -1)
+        present, places = np.unique(firsts, return_inverse=True)
+        return present, Ragged.from_pairs(places, self._fields.ranks(rows), len(present))
 
     @cached_property
     def _boost_conditions(self) -> Conditions:
