@@ -7,6 +7,7 @@ trained with the default settings and seed. The test rows choose nothing.
 """
 
 import argparse
+import math
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +37,7 @@ from divrec_training.replay import for_you_cases
 SETS = ("beauty", "ml100k", "anime", "tafeng", "journey")
 LENGTHS = (10, 100, 300)
 KNOB = (0, 0.25, 0.5, 0.6, 0.75, 1)
-SAMPLE = 4000
+SAMPLE, MAX_USERS = 4000, 10_500
 SEEN = ("title", "brand", "department")
 COUNTS = [
     "recent",
@@ -88,7 +89,11 @@ class Bench:
         )
         self.items, self._dgcn = pl.read_parquet(folder / "items.parquet"), {}
         self.model = self.train({})
-        self.test = holdout_of(self.model, load_dataset(DataOptions(str(folder / "test.parquet"))))[0]
+        test = load_dataset(DataOptions(str(folder / "test.parquet")))
+        # Of very many users, an even sample by id, as judge.py takes.
+        step = math.ceil(len(test.user_ids) / MAX_USERS)
+        test = replace(test, interactions=test.interactions.where(test.interactions.user_rows % step == 0))
+        self.test = holdout_of(self.model, test)[0]
         self.sample = self.test.part(stop=SAMPLE)
 
     def train(self, overrides):
