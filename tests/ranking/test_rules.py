@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from divrec.catalogue import scope
+from divrec.catalogue import fields, scope
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.model.events import Kind, purchases
@@ -169,8 +169,8 @@ def test_no_item_breaks_a_rule_and_no_list_is_short_while_items_are_eligible(
         st.lists(st.sampled_from(list(items)), max_size=3),
     )
     filters, exclude, basket = draw(st.lists(condition, max_size=3)), draw(some_ids), draw(some_ids)
-    fields = st.sampled_from(["brand", "stores", "category", "size", "price"])
-    caps = draw(st.dictionaries(fields, st.sampled_from([1, 2, 30]), max_size=2))
+    names = st.sampled_from(["brand", "stores", "category", "size", "price"])
+    caps = draw(st.dictionaries(names, st.sampled_from([1, 2, 30]), max_size=2))
     boosts = draw(st.lists(st.tuples(st.sampled_from([0.01, 2, 1000]), condition), max_size=2))
     repeats = draw(st.sampled_from([{}, {}, {"include_seen": True}, {"only_seen": True}]))
     query = query_of(
@@ -241,6 +241,19 @@ def test_a_filter_is_kept_where_only_the_most_popular_items_are_at_hand(model, m
     whole = ranked(Recommender(Catalogue(model)), 3, k=1000, filter=["price<50"]).rows
     monkeypatch.setattr(scope, "MAX_KEPT_ROWS", 40)
     assert set(ranked(Recommender(Catalogue(model)), 3, k=1000, filter=["price<50"]).rows) == set(whole)
+
+
+def test_a_scope_keeps_its_caps_when_other_caps_push_out_their_numbering(model, monkeypatch):
+    monkeypatch.setattr(fields, "KEPT_NUMBERINGS", 1)
+    catalogue, rules = Catalogue(model), query_of(max_per=["price:1"]).rules
+    catalogue.fields.numbering(("price",))
+    # The first price is gone again, but keeps its number, below all the others.
+    for price in -99, 20:
+        catalogue = catalogue.changed({model.items[0]: ItemChange(attributes={"price": price})})
+    capped, first = catalogue.scopes.of(rules), np.zeros(1, np.int32)
+    assert not capped.after(first).passes(first)[0]
+    catalogue.fields.numbering(("brand",))
+    assert not capped.after(first).passes(first)[0]
 
 
 def test_a_boost_multiplies_the_chance(recommender):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from cachetools import LRUCache
 
-from divrec.catalogue.fields import Fields
+from divrec.catalogue.fields import Fields, Numbering
 from divrec.catalogue.paths import path_of
 from divrec.errors import DivrecError
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
@@ -108,7 +108,7 @@ class Scope:
     def caps(self) -> Caps:
         if not self._limits:
             return NO_CAP
-        of_items, pairs = self._fields.numbering(tuple(self._limits))
+        of_items, pairs = self._numbering
         limits = np.select([pairs.real == key_of(name) for name in self._limits], [*self._limits.values()])
         return Caps(of_items, limits.astype(np.int32))
 
@@ -128,7 +128,7 @@ class Scope:
         """Also without the values that these items have filled up."""
         values, counts = np.unique(self.caps.values.take(served).values, return_counts=True)
         values = values[counts >= self.caps.limits[values]]
-        full = self._fields.numbering(tuple(self._limits)).pairs[values]
+        full = self._numbering.pairs[values]
         more = [
             Clause(field, edges_around(keys), RULED_OUT, 0.0)
             for field in map(key_of, self._limits)
@@ -144,6 +144,11 @@ class Scope:
         )
         scope.caps, scope.reserve, scope.favoured = self.caps, self.reserve, self.favoured
         return scope
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        """Held here, because one that is made again may have other numbers than `caps` has."""
+        return self._fields.numbering(tuple(self._limits))
 
     @cached_property
     def _ranks_by_value(self) -> tuple[Rows, Ragged]:
