@@ -81,8 +81,8 @@ def _facets(
     def of_field(field: int) -> Ragged:
         return items.terms.where(terms.fields[items.terms.values] == field)
 
-    def shared(lists: Ragged, sizes: NDArray[np.float64], most: float = 1) -> NDArray[np.float64]:
-        return sizes * most / np.bincount(lists.owners, sizes, lists.size)[lists.owners]
+    def shared(lists: Ragged, sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+        return sizes / np.bincount(lists.owners, sizes, lists.size)[lists.owners]
 
     first_term = FAMILY_COUNT if TITLE in weights else 0
     first_category = first_term + len(terms.rarities) * bool(weights.keys() - {PARENT, CATEGORY})
