@@ -91,6 +91,11 @@ def test_the_events_pages_examples_work(demo):
     assert replies == [json.loads(block) for block in blocks("docs/events.md", "json")]
 
 
+def test_the_experiments_pages_examples_work(demo):
+    started, listing, report = (curl(example, demo) for example in blocks("docs/experiments.md", "sh"))
+    assert (started["status"], report["arms"][listing["arm"]]["users"]) == ("running", 1)
+
+
 def test_the_readmes_own_data_example_works(demo, tmp_path):
     _, own_data, request = blocks("README.md", "sh")
     _, train, serve = own_data.splitlines()

@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": "divrec.commands.serve",
     "export": "divrec.commands.export",
     "models": "divrec.commands.models",
+    "experiments": "divrec.commands.experiments",
     "backup": "divrec.commands.backup",
     "restore": "divrec.commands.backup",
 }

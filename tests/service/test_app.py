@@ -77,5 +77,6 @@ def test_the_openapi_document_has_list_options_and_keys(app):
         parameters = {each["name"]: each for each in document["paths"][path]["get"]["parameters"]}
         assert (parameters[id_name]["in"], parameters["k"]["schema"]["maximum"]) == ("path", 1000)
         assert parameters["exclude"]["schema"]["type"] == "array"
+        assert "experiment" in parameters
     assert document["security"] == [{name: []} for name in document["components"]["securitySchemes"]]
     assert document["paths"]["/healthz"]["get"]["security"] == []

@@ -103,7 +103,8 @@ def test_an_access_request_shows_everything_and_a_deletion_leaves_nothing(servic
         assert user_id.encode() not in path.read_bytes()
     for worker in service.clients:
         assert worker.user(user_id) == worker.user("nobody") | {"user_id": user_id}
-    assert client.user("nobody") == {"user_id": "nobody", "history": [], "events": [], "file_rows": []}
+    lists = "history", "events", "file_rows", "experiments"
+    assert client.user("nobody") == {"user_id": "nobody"} | {name: [] for name in lists}
     client.choose(user_id, "P0200")
     fresh = client.post("/recommend", history=["P0200"]).ids
     service.everywhere(lambda worker: worker.recommend(user_id).ids == fresh)

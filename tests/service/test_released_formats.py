@@ -40,5 +40,9 @@ def test_it_opens_whole_serves_the_same_lists_and_can_be_rolled_back_to(tmp_path
             assert items["arrival"]["title"] == "Just in"
             assert len(client.get("/together/P0010").ids) == 20
             assert site.run("evaluate").returncode == 0
+        arms = {version: {"share": 0.5, "model_version": version} for version in replies}
+        assert client.call("PUT", "/experiments/both", {"arms": arms}).status == 200
+        tried = [client.recommend(str(user), experiment="both").json for user in range(20)]
+        assert {(reply["arm"], reply["model_version"]) for reply in tried} == {(each, each) for each in arms}
         retried = [{"user_id": "2", "item_id": "P0100", "event_id": "2/P0100"}]
         assert client.post("/events", events=retried).json["duplicates"] == 1

@@ -18,14 +18,14 @@ from divrec.api.middleware.paths import EncodedPaths
 from divrec.api.middleware.request_ids import RequestIds
 from divrec.api.middleware.request_metrics import RequestMetrics
 from divrec.api.openapi import DocumentedApp
-from divrec.api.routers import events, items, lists, operations, users
+from divrec.api.routers import events, experiments, items, lists, operations, users
 from divrec.errors import DivrecError
 from divrec.serving.service import Service
 from divrec.settings import Settings
 from divrec.storage.registry import Registry
 
 # Besides the lists' router, which is mounted first.
-API_ROUTERS = (events.router, items.router, users.router)
+API_ROUTERS = (events.router, items.router, users.router, experiments.router)
 
 
 def create_app(settings: Settings, registry: Registry) -> FastAPI:

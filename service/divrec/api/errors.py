@@ -8,10 +8,10 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from divrec.errors import DivrecError, UnavailableError
-from divrec.serving.lists import UnknownItemError
+from divrec.errors import ConflictError, DivrecError, NotFoundError, UnavailableError
 
 RETRY = {"Retry-After": "1"}
+_STATUSES = {NotFoundError: 404, ConflictError: 409}
 _WORDING = {
     "extra_forbidden": "unknown parameter",
     "string_pattern_mismatch": "should not contain NUL",
@@ -43,4 +43,4 @@ async def on_divrec_error(request: Request, error: DivrecError) -> Response:
     if isinstance(error, UnavailableError):
         log.warning("a write failed: %s", error, extra={"fields": {"request_id": request.state.request_id}})
         return problem(503, "the database is unavailable; try again", RETRY)
-    return problem(404 if isinstance(error, UnknownItemError) else 422, str(error))
+    return problem(_STATUSES.get(type(error), 422), str(error))

@@ -13,7 +13,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         400: "The request is not whole or valid HTTP, or its URL is longer than 65,535 bytes.",
         401: "The key is missing or wrong.",
         403: "The route needs the admin key, or a request without a key came from another origin or host.",
-        404: "The item is unknown.",
+        404: "The item or the experiment is unknown.",
         413: "The body is larger than 8 MiB.",
         415: "The body is not application/json.",
         422: "A parameter or a row is wrong; the detail names it.",

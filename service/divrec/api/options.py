@@ -1,7 +1,7 @@
 """Reading a list request. GET routes do it here, because typed parameters cost as much as a short list."""
 
 import json
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import get_origin
 from urllib.parse import parse_qs
 
@@ -16,12 +16,31 @@ from divrec.ranking.rules import parse_rules
 from divrec.ranking.rungs import MAX_K
 from divrec.serving import cursor
 from divrec.serving.pages import Extras, PageRequest
+from divrec.storage.experiments import Arm
 
 _REPEATABLE = {
     name for name, field in ListOptions.model_fields.items() if get_origin(field.annotation) is list
 }
 _SHORT_QUERY_BYTES = 500
 _ID = TypeAdapter(Id)
+
+
+class ListRequest:
+    """A request's options. What each arm makes of them is worked out once."""
+
+    def __init__(self, options: ListOptions) -> None:
+        self._options, self.experiment = options, options.experiment
+        self.user_id: str | None = getattr(options, "user_id", None)
+        self._by_arm: dict[str, PageRequest] = {}
+
+    @cached_property
+    def plain(self) -> PageRequest:
+        return page_request(self._options)
+
+    def in_arm(self, arm: Arm) -> PageRequest:
+        if (found := self._by_arm.get(arm.name)) is None:
+            found = self._by_arm[arm.name] = page_request(self._options.model_copy(update=arm.options))
+        return found
 
 
 def page_request(options: ListOptions) -> PageRequest:
@@ -63,13 +82,13 @@ def read_id(request: Request, name: str) -> str:
         raise DivrecError(explained(error.errors()[0], name)) from None
 
 
-def read_options(request: Request, schema: type[ListOptions]) -> PageRequest:
+def read_options(request: Request, schema: type[ListOptions]) -> ListRequest:
     """Callers repeat a few short query strings, so those are parsed once."""
     query_string = request.scope["query_string"]
     return (_parse_cached if len(query_string) < _SHORT_QUERY_BYTES else _parse)(query_string, schema)
 
 
-def _parse(query_string: bytes, schema: type[ListOptions]) -> PageRequest:
+def _parse(query_string: bytes, schema: type[ListOptions]) -> ListRequest:
     try:
         given = parse_qs(query_string.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
@@ -79,7 +98,7 @@ def _parse(query_string: bytes, schema: type[ListOptions]) -> PageRequest:
             raise DivrecError(f"{name[:100]}: given more than once")
     options = {name: values if name in _REPEATABLE else values[0] for name, values in given.items()}
     try:
-        return page_request(schema.model_validate(options))
+        return ListRequest(schema.model_validate(options))
     except ValidationError as error:
         first = error.errors()[0]
         raise DivrecError(explained(first, *first["loc"])) from None

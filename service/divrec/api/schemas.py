@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NotRequired, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import (
     AfterValidator,
@@ -29,12 +29,18 @@ MAX_WRITE_ROWS = 10_000
 MAX_LISTED = 5000
 MAX_TYPE_LENGTH = 100
 MAX_RULE_LENGTH = 1200
+MAX_NAME_LENGTH = 100
+MAX_ARMS = 10
+MIN_SHARE = 0.001
+# Enough for three shares of 0.33.
+SHARE_TOLERANCE = 0.011
 # Histories hold 32-bit numbers, whose sums must stay finite.
 MAX_AMOUNT = 10**15
 # PostgreSQL cannot store NUL.
 NO_NUL = r"^[^\x00]*$"
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=NO_NUL)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH, pattern=NO_NUL)]
 Title = Annotated[str, StringConstraints(max_length=MAX_TITLE_LENGTH, pattern=NO_NUL)]
 EventType = Annotated[str, StringConstraints(max_length=MAX_TYPE_LENGTH, pattern=NO_NUL)]
 Rule = Annotated[str, StringConstraints(min_length=1, max_length=MAX_RULE_LENGTH, pattern=NO_NUL)]
@@ -62,7 +68,9 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class ListOptions(Schema):
+class ArmOptions(Schema):
+    """The list options that an experiment's arm can set."""
+
     k: int = Field(20, ge=1, le=MAX_K)
     """How many items."""
     diversity: float = Field(0.5, ge=0, le=1)
@@ -89,8 +97,13 @@ class ListOptions(Schema):
     """Offer only what the user has bought: buy again."""
     details: bool = False
     """Add a title, categories and a reason to each item."""
+
+
+class ListOptions(ArmOptions):
     cursor: str | None = Field(None, max_length=cursor.MAX_LENGTH)
     """The previous page's next_cursor."""
+    experiment: str | None = Field(None, max_length=MAX_ID_LENGTH)
+    """Give the user their arm's list in this experiment, and name the arm in the reply."""
 
 
 class PersonalOptions(ListOptions):
@@ -168,11 +181,13 @@ class Listed(Schema):
 class Listing(Schema):
     user_id: str | None
     model_version: str
-    source: Literal["personal", "session", "popular"]
+    source: Literal["personal", "session", "popular", "external"]
     items: list[Listed]
     next_cursor: str | None
     short_because: str = ""
     """Present when there are fewer than k items."""
+    arm: str | None = None
+    """Present when the request names an experiment, and null if the list is the ordinary one."""
 
 
 class EventsStored(Schema):
@@ -227,6 +242,13 @@ class FileRow(Schema):
     timestamp: float | None
 
 
+class FirstList(Schema):
+    experiment: str
+    arm: str | None
+    """Null if a merge left the user out of the result."""
+    timestamp: float
+
+
 class UserRecord(Schema):
     """Lists are oldest first. Times are epoch seconds, or null where the files had none."""
 
@@ -236,6 +258,75 @@ class UserRecord(Schema):
     events: list[StoredEvent]
     file_rows: list[FileRow]
     """What the active model keeps of the user's other rows in the training files."""
+    experiments: list[FirstList]
+
+
+class ArmPlan(Schema):
+    share: float = Field(ge=MIN_SHARE, le=1)
+    """Of the users."""
+    options: ArmOptions = ArmOptions.model_construct()
+    """Those that are given replace the request's."""
+    model_version: Id | None = None
+    """By default, whichever model is active."""
+    external: bool = False
+    """The caller shows its own list, so the reply has no items."""
+
+    @model_validator(mode="after")
+    def _external_is_bare(self) -> Self:
+        if self.external and (self.model_version or self.options.model_fields_set):
+            raise PydanticCustomError("external", "an external arm takes no options and no model_version")
+        return self
+
+
+class ExperimentPlan(Schema):
+    arms: dict[Name, ArmPlan] = Field(min_length=2, max_length=MAX_ARMS)
+    """The first is the control."""
+
+    @model_validator(mode="after")
+    def _shares_are_whole(self) -> Self:
+        if abs((total := sum(arm.share for arm in self.arms.values())) - 1) > SHARE_TOLERANCE:
+            raise PydanticCustomError("shares", f"the arms' shares add up to {total:g}, and should to 1")
+        return self
+
+
+class StartedArm(Schema):
+    share: float
+    options: dict[str, Any]
+    model_version: str | None
+    external: bool
+
+
+class _Experiment(Schema):
+    name: str
+    status: Literal["running", "stopped"]
+    started_at: float
+    stopped_at: float | None
+
+
+class StartedExperiment(_Experiment):
+    arms: dict[str, StartedArm]
+
+
+class Figures(Schema):
+    mean: float
+    """For each user."""
+    lift: float | None
+    """Of capped values, over the control's: 0.1 is 10% more. Null for the control, or while it has none."""
+    interval: list[float] | None
+    """The lowest and the highest lift. With 95% confidence, all of them hold at every look."""
+
+
+class ArmReport(StartedArm):
+    users: int
+    metrics: dict[str, Figures]
+    """clicks, purchases, conversion, revenue and categories."""
+
+
+class ExperimentReport(_Experiment):
+    arms: dict[str, ArmReport]
+    caps: dict[str, float]
+    """The most that one user counts for in each metric's lift."""
+    verdict: str
 
 
 class Problem(Schema):

@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from divrec.storage.registry import Registry
 
 
-def _registry() -> "Registry":
+def open_registry() -> "Registry":
     from divrec.settings import Settings
     from divrec.storage.registry import Registry
 
@@ -24,7 +24,7 @@ def list_(as_json: bool) -> None:
     """List the versions, newest first. Lift is validation recall over popularity's."""
     import json
 
-    registry = _registry()
+    registry = open_registry()
     roles = dict(zip(registry.lineage(), ("active", "previous"), strict=False))
     versions = [
         manifest.model_dump(mode="json", include={"version", "created_at", "lift"})
@@ -46,21 +46,21 @@ def list_(as_json: bool) -> None:
 @click.argument("version", required=False)
 def show(version: str | None) -> None:
     """Print a version's manifest as JSON; by default the active one's."""
-    click.echo(_registry().manifest(version).model_dump_json(indent=2))
+    click.echo(open_registry().manifest(version).model_dump_json(indent=2))
 
 
 @models.command()
 @click.argument("version")
 def activate(version: str) -> None:
     """Verify a version and serve it."""
-    _registry().activate(version)
+    open_registry().activate(version)
     click.echo(f"Activated {version}.")
 
 
 @models.command()
 def rollback() -> None:
     """Return to the version that was active before this one."""
-    click.echo(f"Rolled back to {_registry().rollback()}.")
+    click.echo(f"Rolled back to {open_registry().rollback()}.")
 
 
 @models.command()
@@ -68,6 +68,6 @@ def rollback() -> None:
     "--keep", type=click.IntRange(min=0), default=3, show_default=True, help="How many of the newest."
 )
 def prune(keep: int) -> None:
-    """Remove old versions, but never the active or the previous one."""
-    removed = _registry().prune(keep)
+    """Remove old versions, but never the active one, the previous one or one that an experiment serves."""
+    removed = open_registry().prune(keep)
     click.echo("\n".join(f"Removed {version}." for version in removed) or "Nothing to remove.")

@@ -21,7 +21,8 @@ class UserChanges:
         self.deleted: dict[int, int] = {}
         self._journal = journal
         self._stamps = np.zeros(_SLOTS, np.int64).data
-        self._floor = self._seen = 0
+        self._floor = self.seen = 0
+        """The sequence number of the latest write of any kind, as of the last refresh."""
         self._lock = threading.Lock()
 
     def stamp(self, key: int) -> int:
@@ -30,13 +31,13 @@ class UserChanges:
 
     def refresh(self) -> None:
         with self._lock:
-            if (sequence := self._journal.sequence()) == self._seen:
+            if (sequence := self._journal.sequence()) == self.seen:
                 return
-            users, floor = self._journal.latest_users(self._seen, CATCH_UP_EVENTS)
-            deletions = self._journal.deletions(self._seen)
+            users, floor = self._journal.latest_users(self.seen, CATCH_UP_EVENTS)
+            deletions = self._journal.deletions(self.seen)
             self.deleted.update(deletions)
             self._floor = max(self._floor, floor)
             changed = {user_key(user_id): at for user_id, at in users.items()}
             for key, at in (*changed.items(), *deletions.items()):
                 self._stamps[key % _SLOTS] = max(at, self._stamps[key % _SLOTS])
-            self._seen = sequence
+            self.seen = sequence

@@ -1,10 +1,10 @@
-"""Keeps a worker in step with the database: the active model, the catalogue and who has changed."""
+"""Keeps a worker in step with the database: models, the catalogue, experiments and who has changed."""
 
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from divrec.errors import DivrecError, UnavailableError
 from divrec.live.changes import UserChanges
@@ -12,6 +12,7 @@ from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
 from divrec.ranking.index import open_index
+from divrec.storage.experiments import Experiment, Experiments
 from divrec.storage.item_journal import ItemJournal
 from divrec.storage.journal import Journal
 from divrec.storage.registry import Registry
@@ -20,6 +21,7 @@ POLL_SECONDS = 0.1
 MODEL_POLL_SECONDS = 0.5
 WRITE_POLL_SECONDS = 1
 MAX_RETRY_SECONDS = 30
+ARM_RETRY_SECONDS = 10
 # A database that leaves a poll unanswered for this long counts as down.
 SILENCE_SECONDS = 3
 
@@ -33,7 +35,10 @@ class Updater:
     """
 
     snapshot: Snapshot
-    """The current one."""
+    """The current one of the active model."""
+    snapshots: Mapping[str, Snapshot]
+    """By version: that one, and those of the models that running experiments name, once they are loaded."""
+    running: Mapping[str, Experiment]
 
     def __init__(self, registry: Registry, device: str, warm: Callable[[Snapshot], None]) -> None:
         self._registry, self._device, self._warm = registry, device, warm
@@ -41,6 +46,10 @@ class Updater:
         self.journal, self.item_journal = Journal(registry.database), ItemJournal(registry.database)
         self.users, self._items = UserChanges(self.journal), ItemChanges()
         self._swapping, self._stopped = threading.Lock(), threading.Event()
+        self.experiments, self.running, self.snapshots = Experiments(registry.database), {}, {}
+        self._reading_experiments, self._loading_arms = threading.Lock(), threading.Lock()
+        self._experiments_at = 0
+        self._arm_retry_at: dict[str, float] = {}
         self._refused: str | None = None
         self._retry_at = self._retry_seconds = 0.0
         self._reachable, self._answer_due = True, math.inf
@@ -65,6 +74,8 @@ class Updater:
         for poll, seconds in (
             (self._poll_users, POLL_SECONDS),
             (self._poll_items, POLL_SECONDS),
+            (self._poll_experiments, POLL_SECONDS),
+            (self._load_arms, POLL_SECONDS),
             (self._poll_model, MODEL_POLL_SECONDS),
             (self._poll_writes, WRITE_POLL_SECONDS),
         ):
@@ -76,7 +87,35 @@ class Updater:
     def refresh_items(self) -> None:
         with self._swapping:
             self._items.refresh(self.item_journal)
-            self.snapshot = self._with_current_items(self.snapshot)
+            self._serve(self.snapshot)
+
+    def refresh_experiments(self) -> None:
+        """It returns once their models are loaded, or refused."""
+        self._read_experiments()
+        self._load_arms()
+
+    def snapshot_of(self, version: str) -> Snapshot:
+        """The one that is served, or else a new one, which is not yet warm."""
+        if snapshot := self.snapshots.get(version):
+            return snapshot
+        model, manifest = self._registry.load(version)
+        index = open_index(model, self._device, metrics.GPU_FALLBACKS.inc)
+        with self._swapping:
+            items = ItemChanges(dict(self._items.by_id), self._items.revision)
+        return Snapshot.of(model, manifest, index, items)
+
+    def _serve(self, active: Snapshot, *loaded: Snapshot) -> None:
+        """Bring these and the other models in use up to date, and drop the rest. Hold `_swapping`."""
+        self.snapshot = self._with_current_items(active)
+        wanted = self._arm_versions()
+        others = {**self.snapshots, **{each.manifest.version: each for each in loaded}}
+        others.pop(active.manifest.version, None)
+        self.snapshots = {active.manifest.version: self.snapshot} | {
+            version: self._with_current_items(each) for version, each in others.items() if version in wanted
+        }
+
+    def _arm_versions(self) -> set[str]:
+        return {version for experiment in self.running.values() for version in experiment.versions}
 
     def _with_current_items(self, snapshot: Snapshot) -> Snapshot:
         if (snapshot := snapshot.with_items(self._items)).is_cold:
@@ -114,6 +153,33 @@ class Updater:
         self.refresh_items()
         self._items_at = started
 
+    def _poll_experiments(self) -> None:
+        if (sequence := self.users.seen) != self._experiments_at:
+            self._read_experiments()
+            self._experiments_at = sequence
+
+    def _read_experiments(self) -> None:
+        with self._reading_experiments:  # or an earlier read could replace a later one
+            if (running := self.experiments.running()) != self.running:
+                self.running = running
+
+    def _load_arms(self) -> None:
+        with self._loading_arms:
+            for version in self._arm_versions() - self.snapshots.keys():
+                if time.monotonic() < self._arm_retry_at.get(version, 0):
+                    continue
+                try:
+                    self._warm(snapshot := self.snapshot_of(version))
+                    with self._swapping:
+                        self._serve(self.snapshot, snapshot)
+                except Exception as error:  # whatever is wrong with it, the active model keeps serving
+                    self._arm_retry_at[version] = time.monotonic() + ARM_RETRY_SECONDS
+                    metrics.MODELS_REFUSED.inc()
+                    log.error("model %s is refused, so its experiments assign nobody: %s", version, error)
+                else:
+                    metrics.MODELS_LOADED.inc()
+                    log.info("loaded model %s for an experiment", version)
+
     def _poll_writes(self) -> None:
         """After a failed write, no caller may send the next one that would show a recovery."""
         metrics.DATABASE_UP.set(self.database_works)  # a frozen database keeps the poll of users from it
@@ -145,19 +211,14 @@ class Updater:
             raise
 
     def _load(self, version: str) -> None:
-        model, manifest = self._registry.load(version)
-        index = open_index(model, self._device, metrics.GPU_FALLBACKS.inc)
+        self._warm(snapshot := self.snapshot_of(version))
         with self._swapping:
-            items = ItemChanges(dict(self._items.by_id), self._items.revision)
-        snapshot = Snapshot.of(model, manifest, index, items)
-        self._warm(snapshot)
-        with self._swapping:
-            self.snapshot = self._with_current_items(snapshot)
+            self._serve(snapshot)
         if self._version:
             metrics.MODEL_WORKERS.labels(self._version).set(0)
         self._version = version
         metrics.MODEL_WORKERS.labels(version).set(1)
-        metrics.MODEL_CREATED_AT.set(manifest.created_at.timestamp())
+        metrics.MODEL_CREATED_AT.set(snapshot.manifest.created_at.timestamp())
         metrics.MODELS_LOADED.inc()
         log.info("serving model %s", version)
 

@@ -10,6 +10,7 @@ from divrec.errors import UnavailableError
 from divrec.live.updater import POLL_SECONDS, Updater
 from divrec.monitoring import metrics
 from divrec.storage.database import LOCK_SECONDS
+from divrec.storage.experiments import Experiments
 from divrec.storage.item_journal import ItemJournal
 
 WRITE_SECONDS = 2 * LOCK_SECONDS
@@ -45,6 +46,12 @@ class Writes:
         return await self._write(
             lambda: self._journal.merge_user(from_user_id, to_user_id), self._updater.users.refresh
         )
+
+    async def change_experiment(self, write: Callable[[Experiments], Result]) -> Result:
+        updater = self._updater
+        result = await self._write(lambda: write(updater.experiments), updater.refresh_experiments)
+        await asyncio.sleep(3 * POLL_SECONDS)  # for the other workers to see it
+        return result
 
     async def _write(self, write: Callable[[], Result], apply: Callable[[], None]) -> Result:
         if not self._updater.database_up:

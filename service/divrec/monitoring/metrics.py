@@ -37,6 +37,17 @@ LIST_CATEGORIES = Histogram(
 )
 GPU_FALLBACKS = Counter("divrec_gpu_fallbacks", "Searches too long for the GPU index, and made on the CPU.")
 
+# Only a running experiment's names are labels, never what a caller sends.
+EXPERIMENT_LISTS = Counter(
+    "divrec_experiment_lists", "Lists that named an experiment.", ["result", "experiment", "arm"]
+)
+UNASSIGNED_LISTS = {
+    why: EXPERIMENT_LISTS.labels(why, "", "") for why in ("not_running", "no_user", "no_model")
+}
+UNRECORDED_LISTS = Counter(
+    "divrec_unrecorded_lists", "Lists in experiments that found no room to wait for the database."
+)
+
 _lookups = Counter("divrec_cache_lookups", "Reply cache lookups.", ["result"])
 CACHE_LOOKUPS = {result: _lookups.labels(result) for result in ("hit", "miss")}
 CACHE_ERRORS = Counter("divrec_cache_errors", "Redis calls that failed.")

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 from operator import attrgetter
 
 from cachetools import LRUCache
 
+from divrec.catalogue.items import Catalogue
 from divrec.errors import UnavailableError
 from divrec.live.snapshot import Snapshot
 from divrec.live.updater import SILENCE_SECONDS, Updater
@@ -21,21 +22,24 @@ from divrec.storage.journal import user_key
 # Up to this many rows of SQLite are read on the event loop: a thread would cost more than the read does.
 QUICK_ROWS = 300
 
+Key = tuple[str, str]
+"""A model's version and a user's id. During an experiment, one user's lists can come from several models."""
+
+_numbers = count()
+
 
 class HistoryCache:
     """Keeps the visitors that took a read of the database, or long to build. For the event loop's thread."""
 
     def __init__(self, updater: Updater, budget_bytes: int) -> None:
         self._updater, self._users, self._journal = updater, updater.users, updater.journal
-        self._entries: LRUCache[str, Entry] = LRUCache(budget_bytes, attrgetter("nbytes"))
-        self._updates: dict[str, asyncio.Task[Entry | None]] = {}
+        self._entries: LRUCache[Key, Entry] = LRUCache(budget_bytes, attrgetter("nbytes"))
+        self._updates: dict[Key, asyncio.Task[Entry | None]] = {}
         self._readers = ThreadPoolExecutor(4, "history")
-        self._new_ids: Sequence[str] = ()
-        self._numbering = 0
 
     async def visitor(self, snapshot: Snapshot, user_id: str) -> Visitor:
         """It waits only for events that this worker has not yet read, or for a long history to be folded."""
-        wanted, kept = self._state(snapshot, user_id), self._entries.get(user_id)
+        wanted, kept = self._state(snapshot, user_id), self._entries.get((snapshot.manifest.version, user_id))
         if kept and kept.is_current(snapshot, wanted):
             return kept.visitor
         events, stamp = _read_so_far(snapshot, user_id, wanted, kept)
@@ -54,18 +58,15 @@ class HistoryCache:
         return self._keep(entry).visitor
 
     def _state(self, snapshot: Snapshot, user_id: str) -> State:
-        # Entries hold a number, because the lists themselves would keep every earlier catalogue in memory.
-        if snapshot.catalogue.new_ids is not self._new_ids:
-            self._new_ids, self._numbering = snapshot.catalogue.new_ids, self._numbering + 1
-        key = user_key(user_id)
+        key, numbering = user_key(user_id), snapshot.per_catalogue(_numbering)
         stamp = self._users.stamp(key)  # first, because a poll moves it last
-        return State(snapshot.manifest.version, self._users.deleted.get(key, 0), stamp, self._numbering)
+        return State(snapshot.manifest.version, self._users.deleted.get(key, 0), stamp, numbering)
 
     def _quick_update(
         self, snapshot: Snapshot, wanted: State, events: UserEvents, stamp: int, kept: Entry | None
     ) -> Entry | None:
         """On the event loop, or None if it might take long."""
-        if events.user_id in self._updates or not _is_short(snapshot, events):
+        if (wanted.version, events.user_id) in self._updates or not _is_short(snapshot, events):
             return None
         if stamp < wanted.stamp:
             if not self._journal.reads_locally:
@@ -81,11 +82,12 @@ class HistoryCache:
         self, snapshot: Snapshot, user_id: str, wanted: State, entry: Entry | None
     ) -> Entry | None:
         """A user has one update at a time. Requests that it began too early for share the next one."""
+        key = wanted.version, user_id
         while True:
-            if is_own := user_id not in self._updates:
-                self._updates[user_id] = asyncio.create_task(self._update(snapshot, user_id, entry))
+            if is_own := key not in self._updates:
+                self._updates[key] = asyncio.create_task(self._update(snapshot, user_id, entry))
             # The update goes on if its requests give up, so that even a very long read is made only once.
-            entry = await asyncio.shield(self._updates[user_id])
+            entry = await asyncio.shield(self._updates[key])
             if is_own or entry is None or entry.is_current(snapshot, wanted):
                 return entry
 
@@ -109,19 +111,24 @@ class HistoryCache:
         except UnavailableError:
             return None
         finally:
-            del self._updates[user_id]
+            del self._updates[state.version, user_id]
 
     def _keep(self, entry: Entry) -> Entry:
         with suppress(ValueError):  # it is larger than the whole budget
-            self._entries[entry.events.user_id] = entry
+            self._entries[entry.state.version, entry.events.user_id] = entry
         return entry
+
+
+def _numbering(_: Catalogue) -> int:
+    """Entries hold a number, because the added ids themselves would keep old catalogues in memory."""
+    return next(_numbers)
 
 
 def _read_so_far(
     snapshot: Snapshot, user_id: str, wanted: State, kept: Entry | None
 ) -> tuple[UserEvents, int]:
     """The events to read on from, and the stamp up to which they are complete."""
-    if kept and (kept.state.version, kept.state.deleted_at) == (wanted.version, wanted.deleted_at):
+    if kept and kept.state.deleted_at == wanted.deleted_at:
         return kept.events, kept.state.stamp
     return UserEvents.unread(snapshot, user_id, wanted.deleted_at), snapshot.manifest.events_through
 

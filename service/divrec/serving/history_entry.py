@@ -65,8 +65,7 @@ class Entry(NamedTuple):
     def _fits(self, snapshot: Snapshot, wanted: State) -> bool:
         """In all but the latest events."""
         return (
-            self.state.version == wanted.version
-            and self.state.deleted_at >= wanted.deleted_at
+            self.state.deleted_at >= wanted.deleted_at
             and (
                 self.state.numbering == wanted.numbering or not (self.events.other_ids or self.hidden_through)
             )

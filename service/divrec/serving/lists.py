@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 import orjson
 
-from divrec.errors import DivrecError
+from divrec.errors import NotFoundError
 from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
 from divrec.serving import cached_pages
@@ -24,25 +24,19 @@ CacheResult = Literal["hit", "miss", "off"]
 Result = TypeVar("Result")
 
 
-class UnknownItemError(DivrecError):
-    """The item that a request is about is not in the catalogue."""
-
-
 class ListReply(NamedTuple):
     json: bytes
     cache_result: CacheResult
 
 
-async def for_user(service: Service, user_id: str, request: PageRequest) -> ListReply:
-    snapshot = service.updater.snapshot
+async def for_user(service: Service, snapshot: Snapshot, request: PageRequest, user_id: str) -> ListReply:
     visitor = await service.histories.visitor(snapshot, user_id)
     return await _ranked_list(service, snapshot, visitor, request, user_id)
 
 
 async def for_session(
-    service: Service, history: Sequence[str], basket: Sequence[str], request: PageRequest
+    service: Service, snapshot: Snapshot, request: PageRequest, history: Sequence[str], basket: Sequence[str]
 ) -> ListReply:
-    snapshot = service.updater.snapshot
     user, catalogue = await _visitor(service, snapshot, request.user_id), snapshot.catalogue
 
     def extended() -> Visitor:
@@ -57,27 +51,32 @@ async def for_session(
     return await _ranked_list(service, snapshot, visitor, request, request.user_id)
 
 
-async def together_with(service: Service, item_id: str, request: PageRequest) -> ListReply:
-    snapshot = service.updater.snapshot
+async def together_with(
+    service: Service, snapshot: Snapshot, request: PageRequest, item_id: str
+) -> ListReply:
     basket = np.array([_item_row(snapshot, item_id)], np.int32)
     visitor = await _visitor(service, snapshot, request.user_id)
     return await _ranked_list(service, snapshot, visitor.with_basket(basket), request, request.user_id)
 
 
-async def similar_to(service: Service, item_id: str, request: PageRequest) -> ListReply:
-    snapshot = service.updater.snapshot
+async def similar_to(service: Service, snapshot: Snapshot, request: PageRequest, item_id: str) -> ListReply:
     row, visitor = _item_row(snapshot, item_id), await _visitor(service, snapshot, request.user_id)
     return await _ranked_list(service, snapshot, visitor.looking_at(row), request, request.user_id)
 
 
 async def reranked(
-    service: Service, candidates: Mapping[str, float | None], request: PageRequest
+    service: Service, snapshot: Snapshot, request: PageRequest, candidates: Mapping[str, float | None]
 ) -> ListReply:
-    snapshot = service.updater.snapshot
     visitor = await _visitor(service, snapshot, request.user_id)
     page = await _run(lambda: reranked_page(snapshot, visitor, request, candidates), len(candidates))
     source = "personal" if visitor.has_history else "session"
     return ListReply(_reply_json(snapshot, page, user_id=request.user_id, source=source), "off")
+
+
+def external(snapshot: Snapshot, user_id: str | None) -> ListReply:
+    """For an arm in which the caller shows a list of its own."""
+    head = {"user_id": user_id, "model_version": snapshot.manifest.version, "source": "external"}
+    return ListReply(orjson.dumps(head | {"items": [], "next_cursor": None}), "off")
 
 
 async def _visitor(service: Service, snapshot: Snapshot, user_id: str | None) -> Visitor:
@@ -86,7 +85,7 @@ async def _visitor(service: Service, snapshot: Snapshot, user_id: str | None) ->
 
 def _item_row(snapshot: Snapshot, item_id: str) -> int:
     if (row := snapshot.catalogue.row(item_id)) is None:
-        raise UnknownItemError(f"unknown item {item_id!r}")
+        raise NotFoundError(f"unknown item {item_id!r}")
     return row
 
 

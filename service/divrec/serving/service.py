@@ -1,7 +1,9 @@
 """What a worker keeps between requests."""
 
+from divrec.live.recorder import Recorder
 from divrec.live.updater import Updater
 from divrec.live.writes import Writes
+from divrec.serving.experiments import Assigner
 from divrec.serving.histories import HistoryCache
 from divrec.serving.pages import warm
 from divrec.settings import Settings
@@ -10,20 +12,25 @@ from divrec.storage.registry import Registry
 
 
 class Service:
-    """Once it is built, the model is verified and its compiled loops are warm."""
+    """Once it is built, the models are verified and their compiled loops are warm."""
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
-        self._registry = registry
+        self.database = registry.database
         self.cache = open_cache(settings)
         self.updater = Updater(registry, settings.device, warm)
+        self.updater.refresh_experiments()
         self.histories = HistoryCache(self.updater, settings.history_megabytes << 20)
         self.writes = Writes(self.updater)
+        self.recorder = Recorder(self.updater.journal)
+        self.assigner = Assigner(self.updater, self.recorder)
 
     def start(self) -> None:
         self.updater.start()
+        self.recorder.start()
 
     async def stop(self) -> None:
         self.updater.stop()
+        self.recorder.stop()
         if isinstance(self.cache, RedisCache):
             await self.cache.close()
-        self._registry.close()
+        self.database.close()

@@ -46,5 +46,6 @@ def user_record(updater: Updater, user_id: str) -> bytes:
         }
         for item, kind, quantity, time in in_files.tolist()
     ]
-    stored = updater.journal.all_user_events(user_id)
-    return orjson.dumps({"user_id": user_id, "history": history, "events": stored, "file_rows": file_rows})
+    stored, first_lists = updater.journal.all_user_events(user_id), updater.journal.first_lists_of(user_id)
+    record = {"user_id": user_id, "history": history, "events": stored, "file_rows": file_rows}
+    return orjson.dumps(record | {"experiments": first_lists})

@@ -1,4 +1,4 @@
-"""What has happened in the shop: events, and deleted or merged users."""
+"""What has happened in the shop: events, first lists in experiments, and deleted or merged users."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,8 +8,9 @@ from sqlalchemy import bindparam, func, select, union, union_all
 
 from divrec.errors import DivrecError
 from divrec.model.events import order_hash
-from divrec.storage import users
+from divrec.storage import first_lists, users
 from divrec.storage.database import Database
+from divrec.storage.first_lists import Group, Times
 from divrec.storage.tables import HAS_EVENT_ID, HISTORY_COLUMNS, deletions, events, merges, state
 from divrec.storage.users import Merge
 from divrec.storage.users import user_key as user_key
@@ -65,6 +66,11 @@ class Journal:
                 connection.execute(self._insert_events, rows)
             return connection.execute(_COUNT, {"after": sequences[0] - 1}).scalar_one()
 
+    def add_first_lists(self, batch: Mapping[Group, Times]) -> None:
+        """Later lists of the same users change nothing."""
+        with self._database.writing() as (connection, _):
+            users.add_first_lists(connection, batch)
+
     def delete_user(self, user_id: str) -> int:
         """Remove their events, count them, and remember that nothing of theirs up to now may be used.
 
@@ -110,6 +116,11 @@ class Journal:
         query = query.where(events.c.user_id == user_id).order_by(events.c.time, events.c.sequence)
         with self._database.reading() as connection:
             return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
+
+    def first_lists_of(self, user_id: str) -> list[dict[str, Any]]:
+        """For an access request: experiment, arm and timestamp, oldest first."""
+        with self._database.reading() as connection:
+            return first_lists.of_user(connection, user_id)
 
     def merges(self, after: int = 0, user_id: str | None = None) -> list[Merge]:
         """Oldest first; with `user_id`, only those into that user, directly or through later merges.

@@ -10,6 +10,7 @@ from divrec.errors import DivrecError
 from divrec.model.artifact import Manifest, Provenance, describe, to_files
 from divrec.model.contents import Model
 from divrec.settings import Settings
+from divrec.storage import experiments
 from divrec.storage.database import Database
 from divrec.storage.store import Store
 from divrec.storage.tables import models, state
@@ -111,7 +112,10 @@ class Registry:
         return previous
 
     def prune(self, keep: int) -> list[str]:
-        """Remove all but the newest `keep` versions. The active and the previous one always stay."""
+        """Remove all but the newest `keep` versions.
+
+        The active and the previous one always stay, and so do those that running experiments serve.
+        """
         self._check_own_store()
         complete = select(models.c.version).where(models.c.complete).order_by(models.c.sequence.desc())
         with self.database.writing() as (connection, _):
@@ -119,6 +123,8 @@ class Registry:
                 *connection.scalars(_LINEAGE.limit(2)),
                 connection.scalar(select(state.c.replaced_version)),
             }
+            for experiment in experiments.read(connection, experiments.IS_RUNNING).values():
+                spared |= experiment.versions
             old = [version for version in connection.scalars(complete).all()[keep:] if version not in spared]
             # They become abandoned uploads, so a prune that is cut short is finished by the next one.
             connection.execute(

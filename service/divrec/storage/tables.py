@@ -56,8 +56,9 @@ events = Table(
     Column("value", Double),
 )
 HISTORY_COLUMNS = events.c["item_id", "time", "event_type", "rating", "quantity", "order_hash"]
-# It holds all that a history needs, side by side; the table has a page for each event of one user.
-Index("divrec_events_by_user", events.c.user_id, events.c.sequence, *HISTORY_COLUMNS)
+# It holds all that a history or an experiment needs, side by side; the table has a page for each event of
+# one user.
+Index("divrec_events_by_user", events.c.user_id, events.c.sequence, *HISTORY_COLUMNS, events.c.value)
 HAS_EVENT_ID = events.c.event_id.is_not(None)
 Index(
     "divrec_events_by_id",
@@ -115,4 +116,27 @@ merges = Table(
     Column("until", Double, nullable=False),
     Index("divrec_merges_by_visitor", "visitor_key"),
     Index("divrec_merges_by_user", "user_id"),
+)
+
+# See experiments.Experiment.
+experiments = Table(
+    "divrec_experiments",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("arms", JSON, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("stopped_at", Double),
+    Column("result", JSON(none_as_null=True)),
+)
+
+# Each user's first list in each experiment. `arm` is a place in the experiment's arms.
+first_lists = Table(
+    "divrec_first_lists",
+    metadata,
+    Column("experiment", Text, primary_key=True),
+    Column("user_id", Text, primary_key=True),
+    Column("arm", Integer, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("counted", Boolean, nullable=False),
+    sqlite_with_rowid=False,
 )

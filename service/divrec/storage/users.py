@@ -9,13 +9,19 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from divrec.model.arrays import Flags
 from divrec.model.vocabulary import hash_id
-from divrec.storage.database import advance
+from divrec.storage import first_lists
+from divrec.storage.database import LOCK_SECONDS, advance
+from divrec.storage.first_lists import Group, Times
 from divrec.storage.tables import DELETION_TIME, HAS_EVENT_ID, deleted_events, deletions, events, merges
 
+# A sequence number is the clock as its write began to wait for the lock, or later.
+_RECENT_SECONDS = 2 * LOCK_SECONDS
 _KEYS = bindparam("keys", expanding=True, type_=deletions.c.user_key.type)
 DELETION_TIMES = select(deletions.c.user_key, DELETION_TIME)
 _SOME_DELETION_TIMES = DELETION_TIMES.where(deletions.c.user_key.in_(_KEYS))
 _DELETED_EVENTS = select(deleted_events.c.event_key).where(deleted_events.c.event_key.in_(_KEYS))
+_LATER_DELETIONS = DELETION_TIMES.where(deletions.c.sequence > bindparam("after"))
+_LATER_MERGES = merges.select().where(merges.c.sequence > bindparam("after")).order_by(merges.c.sequence)
 
 
 def user_key(id_: str) -> int:
@@ -52,20 +58,43 @@ def not_deleted(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> S
     ]
 
 
+def add_first_lists(connection: Connection, batch: Mapping[Group, Times]) -> None:
+    """They have waited in a worker, so they first meet the deletions and merges that were made meanwhile."""
+    earliest = min(min(times.values()) for times in batch.values())
+    recent = {"after": int((earliest - _RECENT_SECONDS) * 10**6)}
+    deleted = dict(connection.execute(_LATER_DELETIONS, recent).all())
+    merged: dict[int, list[Merge]] = {}
+    for merge in map(Merge._make, connection.execute(_LATER_MERGES, recent)):
+        merged.setdefault(merge.visitor_key, []).append(merge)
+    for group, times in batch.items():
+        kept = dict(times)
+        for user_id, time in times.items() if deleted or merged else ():
+            if time <= deleted.get(key := user_key(user_id), 0):
+                del kept[user_id]
+            elif into := next((each.user_id for each in merged.get(key, ()) if time <= each.until), None):
+                first_lists.hand_over(connection, group, kept.pop(user_id), user_id, into)
+        first_lists.add(connection, group, kept)
+
+
 def delete(connection: Connection, user_id: str, sequence: int, now: float) -> int:
     # The visitors who became this user are the same person.
     for merge in connection.execute(merges.select().where(merges.c.user_id == user_id)).all():
         _record_deletion(connection, merge.visitor_key, merge.sequence, merge.until)
     connection.execute(merges.delete().where(merges.c.user_id == user_id))
     _record_deletion(connection, user_key(user_id), sequence, now)
+    first_lists.take(connection, user_id)
     return _delete_events(connection, events.c.user_id == user_id)
 
 
 def merge(connection: Connection, visitor_id: str, user_id: str, sequence: int, now: float) -> int:
     key, of_visitor = user_key(visitor_id), events.c.user_id == visitor_id
+    lists = first_lists.take(connection, visitor_id)
     for deleted_at in _deletion_times(connection, [user_key(user_id)]).values():
         _record_deletion(connection, key, sequence, deleted_at)
         _delete_events(connection, of_visitor & (events.c.time <= deleted_at))
+        lists = [(group, time) for group, time in lists if time > deleted_at]
+    for group, time in lists:
+        first_lists.hand_over(connection, group, time, visitor_id, user_id)
     earlier = connection.scalars(select(merges.c.until).where(merges.c.visitor_key == key))
     since = max([*earlier, *_deletion_times(connection, [key]).values()], default=None)
     connection.execute(merges.update().where(merges.c.user_id == visitor_id).values(user_id=user_id))

@@ -15,12 +15,6 @@ def upgrade() -> None:
     op.add_column("divrec_events", sa.Column("order_id", sa.Text))
     op.add_column("divrec_events", sa.Column("order_hash", sa.BigInteger))
     op.add_column("divrec_events", sa.Column("value", sa.Double))
-    op.drop_index("divrec_events_by_user", "divrec_events")
-    op.create_index(
-        "divrec_events_by_user",
-        "divrec_events",
-        ["user_id", "sequence", "item_id", "time", "event_type", "rating", "quantity", "order_hash"],
-    )
     for field in ("available", "categories", "title"):
         op.add_column("divrec_items", sa.Column(f"{field}_at", sa.BigInteger))
     op.add_column("divrec_deletions", sa.Column("time", sa.Double))
