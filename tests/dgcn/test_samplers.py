@@ -6,6 +6,7 @@ from divrec.model.arrays import Ragged
 from divrec_training.config import configure
 from divrec_training.dgcn.config import DgcnConfig
 from divrec_training.dgcn.samplers import NegativeSampler, NeighbourSampler, PositiveSampler
+from divrec_training.sampling import ListSampler
 from tests.dgcn.graphs import CPU, frequencies, graph_of
 
 DRAWS = 100_000
@@ -64,3 +65,13 @@ def test_the_paper_presets_draw_every_like_equally_often_however_old():
     batch = PositiveSampler(graph, configure("dgcn", {}).dgcn, CPU).draw(DRAWS)
     assert frequencies(batch.items, 4) == pytest.approx([0.25] * 4, abs=CLOSE)
     assert torch.equal(batch.users == 2, batch.items[:, 0] == 3)
+
+
+@pytest.mark.parametrize("weights", [None, np.float32([1, 5, 2, 3, 0.1, 4])])
+def test_the_cpus_loop_draws_what_a_gpus_operations_do(weights):
+    sampler = ListSampler(Ragged.from_lists([[4, 2, 9], [], [7, 1, 3], []]), CPU, weights)
+    rows = torch.tensor([[0, 2], [1, 3], [2, 2]])
+    torch.manual_seed(0)
+    drawn = sampler.draw(rows, 50)
+    torch.manual_seed(0)
+    assert drawn.equal(sampler.pick(rows, torch.rand((3, 2, 50), dtype=torch.float64)))

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from divrec_training.config import configure
 from divrec_training.dgcn.adversary import Adversary
-from divrec_training.dgcn.trainer import fit_dgcn, log_loss
+from divrec_training.dgcn.model import log_loss
+from divrec_training.dgcn.trainer import fit_dgcn
 from divrec_training.embeddings import recall_of, with_users
 from divrec_training.evaluation.metrics import METRICS, list_figures
 from divrec_training.pdgan.bpr import Embeddings

@@ -12,7 +12,7 @@ from divrec.ranking.select import Pool, Variety
 from divrec_training import calibration
 from divrec_training.dgcn.adversary import classes_of
 from divrec_training.dgcn.config import DgcnConfig
-from divrec_training.dgcn.trainer import Dgcn
+from divrec_training.dgcn.model import Dgcn
 from divrec_training.pdgan.config import KernelConfig
 from divrec_training.pdgan.kernel import fit_kernel
 from tests.dgcn.graphs import CPU, graph_of

@@ -37,15 +37,27 @@ class _Pool(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         rows, weights = ctx.saved_tensors
         total = torch.zeros(ctx.shape)
-        _scatter(total.numpy(), rows.numpy(), weights.numpy(), gradients[0].contiguous().numpy())
+        add_scattered(total.numpy(), rows.numpy(), weights.numpy(), gradients[0].contiguous().numpy())
         return total, None, None
 
 
 @compiled
-def _scatter(total: Floats, rows: NDArray[np.int64], weights: Floats, gradient: Floats) -> None:
+def add_gathered(sums: Floats, rows: NDArray[np.int64], weights: Floats, table: Floats) -> None:
+    """`sums[bag] += weights[bag, at] * table[rows[bag, at]]`"""
     for bag in range(rows.shape[0]):
-        source = gradient[bag]
         for at in range(rows.shape[1]):
-            target, weight = total[rows[bag, at]], weights[bag, at]
-            for column in range(len(source)):
-                target[column] += weight * source[column]
+            row, weight = np.uint64(rows[bag, at]), weights[bag, at]
+            if weight:
+                for column in range(table.shape[1]):
+                    sums[bag, column] += weight * table[row, column]
+
+
+@compiled
+def add_scattered(table: Floats, rows: NDArray[np.int64], weights: Floats, values: Floats) -> None:
+    """`table[rows[bag, at]] += weights[bag, at] * values[bag]`"""
+    for bag in range(rows.shape[0]):
+        for at in range(rows.shape[1]):
+            row, weight = np.uint64(rows[bag, at]), weights[bag, at]
+            if weight:
+                for column in range(table.shape[1]):
+                    table[row, column] += weight * values[bag, column]

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from divrec.compiled import compiled
-from divrec.model.arrays import Floats, Offsets, Ragged
+from divrec.model.arrays import Floats, Offsets, Ragged, Rows
+
+_UNIFORM = torch.empty(0), torch.empty(0, dtype=torch.int64)
 
 
 class ListSampler:
@@ -26,7 +28,24 @@ class ListSampler:
     def draw(self, rows: Tensor, count: int) -> Tensor:
         """Shape `(*rows.shape, count)`. An empty list gives meaningless draws: mask by `lengths`."""
         spots = torch.rand((*rows.shape, count), dtype=torch.float64, device=rows.device)
-        spots *= self.lengths[rows].unsqueeze(-1)
+        if rows.is_cuda:
+            return self.pick(rows, spots)
+        starts, lengths, values = self.starts.numpy(), self.lengths.numpy(), self.values.numpy()
+        keep, other = (part.numpy() for part in self.alias or _UNIFORM)
+        picks = _pick(
+            starts,
+            lengths,
+            values,
+            keep,
+            other,
+            rows.contiguous().view(-1).numpy(),
+            spots.view(rows.numel(), count).numpy(),
+        )
+        return torch.from_numpy(picks).view(spots.shape)
+
+    def pick(self, rows: Tensor, spots: Tensor) -> Tensor:
+        """The draws that these uniform numbers stand for, on any device."""
+        spots = spots * self.lengths[rows].unsqueeze(-1)
         slots = spots.long() + self.starts[rows].unsqueeze(-1)
         if self.alias:
             keep, other = self.alias
@@ -49,20 +68,52 @@ class RowSampler:
 
 
 @compiled
+def _pick(
+    starts: Offsets,
+    lengths: Offsets,
+    values: Rows,
+    keep: Floats,
+    other: Offsets,
+    rows: Offsets,
+    spots: NDArray[np.float64],
+) -> Offsets:
+    """`ListSampler.pick` in one pass."""
+    picks = np.empty(spots.shape, np.int64)
+    for at in range(len(rows)):
+        first, length = starts[rows[at]], lengths[rows[at]]
+        for column in range(spots.shape[1]):
+            spot = spots[at, column] * length
+            slot = first + int(spot)
+            if len(keep):  # a branch here would be mispredicted half of the time
+                slot += (spot - int(spot) >= keep[slot]) * (other[slot] - slot)
+            picks[at, column] = values[slot]
+    return picks
+
+
 def _alias_tables(starts: Offsets, weights: Floats) -> tuple[Floats, Offsets]:
     """Walker's alias method for each list, so that a weighted draw takes constant time."""
-    keep = np.ones(len(weights) + 1, np.float32)
-    other = np.arange(len(weights) + 1)
+    keep, other = np.ones(len(weights) + 1, np.float32), np.arange(len(weights) + 1)
+    _pair_up(starts, weights.astype(np.float64), keep, other, np.empty((2, len(weights)), np.int64))
+    return keep, other
+
+
+@compiled
+def _pair_up(
+    starts: Offsets, mass: NDArray[np.float64], keep: Floats, other: Offsets, stacks: Offsets
+) -> None:
     for row in range(len(starts) - 1):
-        first, end = starts[row], starts[row + 1]
-        mass = weights[first:end].astype(np.float64)
-        mass *= (end - first) / mass.sum()
-        light = [at for at in range(end - first) if mass[at] < 1]
-        heavy = [at for at in range(end - first) if mass[at] >= 1]
+        first, end, total, light, heavy = starts[row], starts[row + 1], 0.0, 0, 0
+        for at in range(first, end):
+            total += mass[at]
+        for at in range(first, end):
+            mass[at] *= (end - first) / total
+            stacks[0, light] = stacks[1, heavy] = at
+            light, heavy = light + (mass[at] < 1), heavy + (mass[at] >= 1)
         while light and heavy:
-            small, large = light.pop(), heavy[-1]
-            keep[first + small], other[first + small] = mass[small], first + large
+            small, large = stacks[0, light - 1], stacks[1, heavy - 1]
+            keep[small], other[small] = mass[small], large
             mass[large] -= 1 - mass[small]
             if mass[large] < 1:
-                light.append(heavy.pop())
-    return keep, other
+                stacks[0, light - 1], heavy = large, heavy - 1
+            else:
+                light -= 1

@@ -1,6 +1,7 @@
 """Equation 5: a category classifier behind a gradient reversal layer."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -34,4 +35,6 @@ class Adversary(nn.Module):
     def forward(self, item_vectors: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """The loss and the accuracy."""
         logits = self.classifier(reverse_gradient(item_vectors, self.gamma))
-        return functional.cross_entropy(logits, classes), (logits.argmax(1) == classes).float().mean()
+        with torch.no_grad():  # argmax is several times slower than amax
+            is_right = logits.gather(1, classes[:, None]) == logits.amax(1, keepdim=True)
+        return functional.cross_entropy(logits, classes), is_right.float().mean()

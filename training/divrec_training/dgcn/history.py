@@ -17,6 +17,7 @@ POPULARITY_WEIGHT = 0.6
 # Splits the popularity term between query and item so that a quantised index keeps both parts sharp.
 POPULARITY_QUERY = 0.5
 MAX_CATEGORY_INPUTS = 4
+MIN_USER_LENGTH, MIN_ITEM_LENGTH = 1e-3, 1e-12
 
 
 class HistoryEncoder(Encoder):
@@ -38,9 +39,9 @@ class HistoryEncoder(Encoder):
         # Every step updates the whole table, so it holds only the categories that are an input.
         used, rows = np.unique(values[starts[:-1, None] + slots % lengths], return_inverse=True)
         self.categories = nn.Parameter(embedding_table(graph.category_count, self.width).detach()[used])
-        self._category_rows = torch.tensor(rows, device=device)
+        self.category_rows = torch.tensor(rows, device=device)
         shares = (slots < lengths) / np.minimum(lengths, len(slots))
-        self._category_shares = torch.tensor(shares, dtype=torch.float32, device=device)
+        self.category_shares = torch.tensor(shares, dtype=torch.float32, device=device)
 
     def users(self, positives: Positives) -> Tensor:
         rows = self.neighbours.items_of.draw(positives.users, self.neighbours.count)
@@ -48,11 +49,12 @@ class HistoryEncoder(Encoder):
         hidden = rows == positives.items[:, :1]
         for column in positives.items.T[1:]:
             hidden |= rows == column[:, None]
-        return functional.normalize(self._sum(self.inputs, rows, (~hidden).float()), eps=1e-3)
+        return functional.normalize(self._sum(self.inputs, rows, (~hidden).float()), eps=MIN_USER_LENGTH)
 
     def items(self, rows: Tensor) -> Tensor:
-        return functional.normalize(self._each(self.outputs, rows)) / TEMPERATURE
+        return functional.normalize(self._each(self.outputs, rows), eps=MIN_ITEM_LENGTH) / TEMPERATURE
 
+    @torch.no_grad()
     def export(self) -> Embedding:
         rows = torch.arange(self.graph.item_count, device=self.inputs.device)
         popularity = self.graph.log_popularity() * (POPULARITY_WEIGHT / POPULARITY_QUERY)
@@ -69,6 +71,6 @@ class HistoryEncoder(Encoder):
         return self._sum(table, rows[:, None], torch.ones((len(rows), 1), device=rows.device))
 
     def _sum(self, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-        categories = functional.embedding(rows, self._category_rows).flatten(1)
-        shares = (functional.embedding(rows, self._category_shares) * weights[..., None]).flatten(1)
+        categories = functional.embedding(rows, self.category_rows).flatten(1)
+        shares = (functional.embedding(rows, self.category_shares) * weights[..., None]).flatten(1)
         return pool(table, rows, weights) + pool(self.categories, categories, shares)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from divrec.model.arrays import Floats, Ragged
+from divrec_training.adam import Adam, falling
 from divrec_training.graph import Graph
 from divrec_training.pdgan.config import KernelConfig
 from divrec_training.pdgan.sets import SetPairs
@@ -42,7 +43,9 @@ class Factors(nn.Module):
         spread = config.rank**-0.5
         own_spread = 0.1 * spread if config.category_factors else spread
         self.own = nn.Parameter(own_spread * torch.randn(graph.item_count, config.rank))
-        self.categories = nn.Parameter(spread * torch.randn(graph.category_count, config.rank))
+        self.categories = nn.Parameter(
+            spread * torch.randn(graph.category_count, config.rank), config.category_factors
+        )
 
     def forward(self, rows: NDArray[Any]) -> tuple[Tensor, Tensor]:
         """The factors of these item rows, and the mean square of their own part."""
@@ -63,8 +66,7 @@ def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) 
     """A, items x rank. It is small enough to learn on the CPU."""
     pairs, items = SetPairs(graph, config.set_size), np.arange(graph.item_count)
     model = Factors(graph, pairs.categories, config)
-    optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, config.steps)
+    optimiser = Adam(model.parameters(), falling(config.learning_rate, config.steps))
     for _ in range(config.steps):
         diverse, similar = pairs.draw(config.batch_size, random)
         factors, size = model(np.stack([diverse, similar]).clip(0))
@@ -73,9 +75,7 @@ def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) 
             loss = pairwise_loss(factors[0], factors[1], present, config.ridge)
         else:
             loss = likelihood_loss(factors[0], torch.tensor(diverse >= 0), model(items)[0], config.ridge)
-        optimiser.zero_grad()
         (loss + config.weight_decay * size).backward()
         optimiser.step()
-        schedule.step()
     fitted: Floats = model(items)[0].detach().numpy()
     return fitted
