@@ -23,6 +23,7 @@ from divrec.ranking.select import Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec_training.distributed import in_threads
 from divrec_training.replay import Case
+from divrec_training.searching import is_among
 
 # Where each stretch (1-10, 11-100, beyond) is measured.
 STRETCH_ENDS = (10, 100, 300)
@@ -119,7 +120,7 @@ def _sample(recommender: Recommender, case: Case, length: int) -> _Sample:
     question = case.question(recommender, Query(length))
     pool = case.pool(recommender, question)
     chances = np.exp(pool.scores - pool.scores.max(initial=-np.inf))
-    hits = np.isin(pool.rows, case.wanted, kind="table") / np.float32(len(case.wanted))
+    hits = is_among(pool.rows, case.wanted) / np.float32(len(case.wanted))
     return _Sample(pool, question.user.appetite, np.stack([hits, chances / chances.sum()], axis=1))
 
 

@@ -11,6 +11,7 @@ from divrec.model.events import Events, Kind
 from divrec.ranking.history import fold
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.graph import Graph, Holdout
+from divrec_training.searching import counts_up_to, is_among
 
 # With fewer users than this to measure after a cut in time, each user's own latest rows are held out.
 MIN_MEASURED_USERS = 300
@@ -66,8 +67,8 @@ def ages_of(times: NDArray[np.float64], rows: Interactions) -> Floats:
     """The share of the rows that are newer than each time, so that a stray date changes little."""
     if rows.times is None:
         return np.zeros(len(times), np.float32)
-    ordered = np.sort(rows.times[rows.fitted])
-    return (1 - ordered.searchsorted(times, "right") / len(ordered)).astype(np.float32)
+    fitted = rows.times[rows.fitted]
+    return (1 - counts_up_to(times, fitted) / len(fitted)).astype(np.float32)
 
 
 def split(dataset: Dataset, share: float, random: np.random.Generator) -> Split:
@@ -105,10 +106,11 @@ def _apart(
     keys, kinds = rows.user_rows.astype(np.int64) << 32 | rows.item_rows, rows.events["kind"]
     chosen = held & usable & known[rows.user_rows]
     # An item that was only looked at can still be bought. Looking at it again is nothing new.
-    pairs = np.union1d(
-        np.setdiff1d(keys[chosen & (kinds == Kind.PURCHASE)], keys[~held & (kinds >= Kind.PURCHASE)]),
-        np.setdiff1d(keys[chosen & (kinds == Kind.INTEREST)], keys[~held & (kinds >= Kind.INTEREST)]),
-    )
+    is_new = np.zeros_like(chosen)
+    for kind in Kind.PURCHASE, Kind.INTEREST:
+        own = chosen & (kinds == kind)
+        is_new[own] = ~is_among(keys[own], keys[~held & (kinds >= kind)])
+    pairs = np.unique(keys[is_new], return_counts=True)[0]  # with counts, it sorts rather than hashes
     wanted = Ragged.from_pairs(pairs >> 32, pairs & 0xFFFFFFFF, user_count)
     users = random.permutation(np.flatnonzero(wanted.lengths)).astype(np.int32)
     kept = replace(rows, fitted=rows.fitted & ~later).where(~held)

@@ -12,25 +12,13 @@ from divrec.ranking.caps import NO_CAP
 from divrec.ranking.rungs import POOL_SIZES
 from divrec.ranking.select import Pool, Variety, select
 from divrec.ranking.vectors import inner_products
+from divrec_training.embeddings import largest_products
 from divrec_training.pdgan.bpr import Embeddings
-
-# Bounds the users x items scores that are held at once.
-BLOCK_SCORES = 4_000_000
 
 
 def best_unseen(model: Embeddings, seen: Ragged, users: Rows, count: int) -> Ragged:
     """For each of the users, up to `count` unseen items by falling inner product."""
-    items = torch.from_numpy(model.items)
-    block, count = max(BLOCK_SCORES // len(items), 1), min(count, len(items))
-    best = np.empty((len(users), count), np.int32)
-    for start in range(0, len(users), block):
-        part = users[start : start + block]
-        scores, hidden = torch.from_numpy(model.users[part]) @ items.T, seen.take(part)
-        scores[hidden.owners, hidden.values] = -torch.inf
-        best[start : start + block] = scores.topk(count).indices.numpy()
-    unseen = len(items) - seen.lengths[users]
-    ranked = Ragged(np.arange(len(users) + 1) * count, best.ravel())
-    return ranked.where((np.arange(count) < unseen[:, None]).ravel())
+    return largest_products(model.users[users], model.items, seen.take(users), count, torch.device("cpu"))
 
 
 def candidates(generator: Embeddings, likes: Ragged, users: Rows, size: int) -> Ragged:

@@ -1,13 +1,16 @@
 """For each item, the items that go with it. Time and memory grow with the rows, never with all pairs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from divrec.catalogue.terms import insert, nearest
-from divrec.compiled import compiled
-from divrec.model.arrays import Flags, Floats, Ragged, Rows
+from divrec.compiled import compiled, prefetch
+from divrec.model.arrays import Flags, Floats, Ragged, Rows, starts_of
 from divrec.model.contents import Neighbours, Terms
+from divrec_training.distributed import in_threads
 from divrec_training.graph import Graph
 from divrec_training.orders import Orders
 
@@ -23,6 +26,8 @@ ORDER_HALF_LIFE = 0.3
 POPULARITY_POWER = 0.15
 # Beyond these few, who could be a coincidence, a reason needs this many times the customers of chance.
 SPARE_CUSTOMERS, MIN_LIFT = 2, 3.0
+# Strengths are first sorted roughly, by their leading bits: into 32 buckets for each halving.
+BUCKETS, BUCKET_SHIFT = 256, 18
 
 
 class Pairing(NamedTuple):
@@ -79,8 +84,7 @@ def follows(visits: Orders, ages: Floats, item_count: int) -> Neighbours:
 
 def two_steps(first: Neighbours, second: Neighbours) -> Neighbours:
     """One step through each table, which reaches items that sparse data has never paired directly."""
-    starts, items, strengths = _two_steps(first, second)
-    return Neighbours(starts, items.copy(), strengths.copy())
+    return _in_blocks(partial(_two_steps, first, second), len(first.starts) - 1, MAX_TOGETHER)
 
 
 def reasons(orders: Orders, item_count: int) -> Neighbours:
@@ -106,7 +110,12 @@ def reasons(orders: Orders, item_count: int) -> Neighbours:
 def alike(terms: Terms, has_events: Flags) -> Neighbours:
     """The items whose terms are most like each one's."""
     lists = terms.of_items.where(has_events[terms.of_items.owners])
-    starts, items, strengths = nearest(terms, lists, terms.norms, MAX_ALIKE + 1)
+
+    def block(first: int, end: int) -> Neighbours:
+        own = Ragged(lists.starts[first : end + 1], lists.values)
+        return nearest(terms, own, terms.norms[first:end], MAX_ALIKE + 1)
+
+    starts, items, strengths = _joined(in_threads(block, lists.size))
     found = Ragged(starts, items)
     is_other = items != found.owners
     return Neighbours(*found.where(is_other), strengths[is_other])
@@ -135,65 +144,124 @@ def _flat(reach: int) -> Floats:
 
 def _paired(groups: Ragged, pairing: Pairing) -> Neighbours:
     places = Ragged.from_pairs(groups.values, np.arange(len(groups.values)), len(pairing.to_scales))
-    starts, items, strengths = _strongest(groups, groups.owners, places, pairing)
-    return Neighbours(starts, items.copy(), strengths.copy())
+    fill = partial(_strongest, groups, groups.owners, places, pairing)
+    return _in_blocks(fill, places.size, pairing.most)
+
+
+def _in_blocks(fill: Callable[[int, int, Neighbours], None], size: int, most: int) -> Neighbours:
+    """`fill(first, most, table)` writes the lists of the items from `first` on, where there is room."""
+
+    def block(first: int, end: int) -> Neighbours:
+        starts, room = np.zeros(end - first + 1, np.int64), (end - first) * most
+        fill(first, most, table := Neighbours(starts, np.empty(room, np.int32), np.empty(room, np.float32)))
+        return Neighbours(starts, table.items[: starts[-1]], table.strengths[: starts[-1]])
+
+    return _joined(in_threads(block, size))
+
+
+def _joined(blocks: list[Neighbours]) -> Neighbours:
+    starts, items, strengths = zip(*blocks, strict=True)
+    lengths = np.concatenate([np.diff(each) for each in starts])
+    return Neighbours(starts_of(lengths), np.concatenate(items), np.concatenate(strengths))
 
 
 @compiled
-def _strongest(groups: Ragged, group_at: Rows, places: Ragged, pairing: Pairing) -> Neighbours:
-    """`places` says where each item is in `groups.values`."""
-    size, most, window, reach = len(places.starts) - 1, pairing.most, pairing.window, len(pairing.window) // 2
-    starts = np.zeros(size + 1, np.int64)
-    items, strengths = np.empty(size * most, np.int32), np.empty(size * most, np.float32)
-    totals, touched = np.zeros(size, np.float32), np.empty(size + 1, np.int32)
+def _strongest(
+    groups: Ragged, group_at: Rows, places: Ragged, pairing: Pairing, first: int, most: int, table: Neighbours
+) -> None:
+    """`places` says where each item is in `groups.values`. Unsigned indices spare a check for each pair."""
+    size, window, reach = len(places.starts) - 1, pairing.window, len(pairing.window) // 2
+    totals, touched, found = (
+        np.zeros(size, np.float32),
+        np.empty(size + 1, np.int32),
+        np.empty(size, np.float32),
+    )
     customers, last_customer = np.zeros(size, np.int32), np.zeros(size, np.int32)
-    for item in range(size):
-        own = places.values[places.starts[item] : places.starts[item + 1]]
-        stride, count = len(own) // pairing.sample + 1, 0
+    for row in range(len(table.starts) - 1):
+        item, count, kept = first + row, 0, 0
+        stride = (places.starts[item + 1] - places.starts[item]) // pairing.sample + 1
         totals[item] = 1  # never counted as touched
-        for place in own[::stride]:
+        for own in range(places.starts[item], places.starts[item + 1], stride):
+            ahead = places.values[min(own + 4, len(places.values) - 1)]
+            prefetch(group_at, ahead)
+            prefetch(groups.values, ahead)
+            place = places.values[own]
             group = group_at[place]
             weight, customer = np.float32(stride) * pairing.weights[group], pairing.customers[group]
-            for at in range(
+            near = range(
                 max(groups.starts[group], place - reach), min(groups.starts[group + 1], place + reach + 1)
-            ):
-                other = groups.values[at]
-                touched[count] = other
-                count += totals[other] == 0
-                totals[other] += weight * window[reach + at - place]
-                if pairing.by_customers:
-                    customers[other] += customers[other] == 0 or last_customer[other] != customer
+            )
+            for at in near:
+                touched[np.uint64(count)] = other = np.uint32(groups.values[np.uint64(at)])
+                total = totals[other]
+                count += total == 0
+                totals[other] = total + weight * window[np.uint64(reach + at - place)]
+            if pairing.by_customers:
+                for at in near:
+                    other = np.uint32(groups.values[np.uint64(at)])
+                    customers[other] += (customers[other] == 0) | (last_customer[other] != customer)
                     last_customer[other] = customer
-        totals[item], customers[item], end = 0, 0, starts[item]
-        for other in touched[:count]:
-            total = stride * (customers[other] - SPARE_CUSTOMERS) if pairing.by_customers else totals[other]
+        totals[item], customers[item] = 0, 0
+        for at in range(count):
+            other = np.uint32(touched[at])
+            total, totals[other] = totals[other], 0
+            if pairing.by_customers:
+                total, customers[other] = np.float32(stride * (customers[other] - SPARE_CUSTOMERS)), 0
             strength = total * pairing.to_scales[other] * pairing.from_scales[item]
-            if strength >= pairing.min_strength:
-                end = insert(items, strengths, starts[item], end, most, other, strength)
-            totals[other], customers[other] = 0, 0
-        starts[item + 1] = end
-    return Neighbours(starts, items[: starts[-1]], strengths[: starts[-1]])
+            touched[np.uint64(kept)], found[np.uint64(kept)] = other, strength
+            kept += strength >= pairing.min_strength
+        _keep_strongest(table, row, most, touched[:kept], found[:kept])
 
 
 @compiled
-def _two_steps(first: Neighbours, second: Neighbours) -> Neighbours:
-    size = len(first.starts) - 1
-    starts = np.zeros(size + 1, np.int64)
-    items, strengths = np.empty(size * MAX_TOGETHER, np.int32), np.empty(size * MAX_TOGETHER, np.float32)
-    totals, touched = np.zeros(size, np.float32), np.empty(STEP_NEIGHBOURS**2, np.int32)
+def _two_steps(one: Neighbours, two: Neighbours, first: int, most: int, table: Neighbours) -> None:
+    totals = np.zeros(len(one.starts) - 1, np.float32)
+    touched, found = np.empty(STEP_NEIGHBOURS**2, np.int32), np.empty(STEP_NEIGHBOURS**2, np.float32)
+    for row in range(len(table.starts) - 1):
+        item, count = first + row, 0
+        totals[item] = 1  # never counted as touched
+        steps = range(one.starts[item], min(one.starts[item] + STEP_NEIGHBOURS, one.starts[item + 1]))
+        for step in steps:
+            for offset in range(0, STEP_NEIGHBOURS + 15, 16):
+                prefetch(two.items, two.starts[one.items[step]] + offset)
+                prefetch(two.strengths, two.starts[one.items[step]] + offset)
+        for step in steps:
+            between, strength = one.items[step], one.strengths[step]
+            for at in range(
+                two.starts[between], min(two.starts[between] + STEP_NEIGHBOURS, two.starts[between + 1])
+            ):
+                touched[np.uint64(count)] = other = np.uint32(two.items[np.uint64(at)])
+                total = totals[other]
+                count += total == 0
+                totals[other] = total + strength * two.strengths[np.uint64(at)]
+        totals[item] = 0
+        for at in range(count):
+            found[at], totals[np.uint32(touched[at])] = totals[np.uint32(touched[at])], 0
+        _keep_strongest(table, row, most, touched[:count], found[:count])
 
-    def strongest(table: Neighbours, item: int) -> range:
-        return range(table.starts[item], min(table.starts[item] + STEP_NEIGHBOURS, table.starts[item + 1]))
 
-    for item in range(size):
-        totals[item], count, end = 1, 0, starts[item]  # never counted as touched
-        for step in strongest(first, item):
-            for next_step in strongest(second, first.items[step]):
-                touched[count] = other = second.items[next_step]
-                count += totals[other] == 0
-                totals[other] += first.strengths[step] * second.strengths[next_step]
-        for other in touched[:count]:
-            end = insert(items, strengths, starts[item], end, MAX_TOGETHER, other, totals[other])
-            totals[other] = 0
-        totals[item], starts[item + 1] = 0, end
-    return Neighbours(starts, items[: starts[-1]], strengths[: starts[-1]])
+@compiled
+def _keep_strongest(table: Neighbours, row: int, most: int, items: Rows, strengths: Floats) -> None:
+    """As the table's next list. The earlier item wins a tie. No strength is negative."""
+    bits, top = strengths.view(np.int32), 0
+    for at in range(len(bits)):
+        top = max(top, bits[at])
+    # Most items are in buckets that are not needed, and the others reach `insert` nearly in order.
+    starts = np.zeros(BUCKETS + 1, np.int32)
+    for at in range(len(bits)):
+        starts[np.uint64(min((top - bits[at]) >> BUCKET_SHIFT, BUCKETS - 1) + 1)] += 1
+    needed = 0
+    for needed in range(1, BUCKETS + 1):
+        starts[needed] += starts[needed - 1]
+        if starts[needed] >= most or starts[needed] == len(bits):
+            break
+    order = np.empty(starts[needed], np.int32)
+    for at in range(len(bits)):
+        bucket = min((top - bits[at]) >> BUCKET_SHIFT, BUCKETS - 1)
+        if bucket < needed:
+            order[starts[bucket]] = at
+            starts[bucket] += 1
+    first = end = table.starts[row]
+    for at in order:
+        end = insert(table.items, table.strengths, first, end, most, items[at], strengths[at])
+    table.starts[row + 1] = end

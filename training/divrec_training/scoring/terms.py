@@ -64,7 +64,7 @@ def with_postings(terms: Terms, known: Rows) -> Terms:
 
 def stand_ins_of(terms: Terms, popularity: Floats, item_ids: list[str], known: Rows) -> Rows:
     stand_ins = np.arange(len(item_ids), dtype=np.int32)
-    new = np.setdiff1d(stand_ins, known)
+    new = np.delete(stand_ins, known)
     new_ids = [item_ids[row] for row in new.tolist()]
     stand_ins[new] = choose_stand_ins(
         terms, popularity, new_ids, terms.of_items.take(new), terms.norms[new], [known] * len(new)
