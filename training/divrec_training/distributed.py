@@ -68,6 +68,16 @@ def in_threads(work: Callable[[int, int], Value], count: int) -> list[Value]:
         return list(pool.map(work, edges, edges[1:]))
 
 
+def in_background(work: Callable[[], Value]) -> Callable[[], Value]:
+    """Returns a function to call once for the value. With one thread, the work is put off until then."""
+    if torch.get_num_threads() == 1:
+        return work
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
     """Join the processes that torchrun started, if it did. Only the leader enters: the others exit here."""

@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from divrec.catalogue.paths import parents_of
-from divrec.model.arrays import Ragged
+from divrec.model.arrays import Floats, Ragged, Rows
 from divrec.model.attributes import CATEGORY
-from divrec.model.contents import Kernel, Model, Neighbours, Placement, Scorer, Terms
+from divrec.model.contents import Embedding, Kernel, Model, Neighbours, Placement, Scorer, Statistics, Terms
 from divrec.model.events import Kind
 from divrec.model.vocabulary import Texts, Vocabulary
 from divrec.ranking.facets import Description, facet_names, facet_rows
@@ -22,6 +21,7 @@ from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.split import Histories, ages_of, histories_of
 from divrec_training.dgcn.trainer import Fitted, fit_dgcn
+from divrec_training.distributed import in_background
 from divrec_training.embeddings import with_users
 from divrec_training.graph import Graph, Holdout
 from divrec_training.indexing import exact_index
@@ -49,6 +49,18 @@ class Fit(NamedTuple):
     curves: dict[str, Any]
 
 
+class Signals(NamedTuple):
+    """The parts of a model that do not depend on the papers' embeddings."""
+
+    ranking: Embedding | None
+    popularity: Floats
+    by_popularity: Rows
+    terms: Terms
+    tables: dict[str, Neighbours]
+    statistics: Statistics
+    stand_ins: Rows
+
+
 @dataclass(frozen=True)
 class Fitter:
     dataset: Dataset
@@ -62,8 +74,10 @@ class Fitter:
         """`data` is all rows or some. Stop early on a holdout, or after an earlier fit's epochs."""
         config, categories, stage = self.config, self.item_categories, self.progress.stage
         rows, variety, fits = data.interactions, config.variety, dict[str, Fitted]()
-        histories = histories_of(rows, len(data.user_ids))
-        graph, is_learned = histories.graph(categories), config.scorer.kind == "learned"
+        with stage(f"{label} histories"):
+            histories = self._histories if data is self.dataset else histories_of(rows, len(data.user_ids))
+            graph = histories.graph(categories)
+            signals_of = in_background(partial(self._signals, data, histories, graph, *self.random.spawn(1)))
 
         def stop(name: str) -> Holdout | int | None:
             return until if isinstance(until, Holdout) else until.get(name)
@@ -79,22 +93,14 @@ class Fitter:
                 end = stop("generator")
                 fits["generator"] = fit_generator(graph, kernel, config.generator, self.random, end, show)
         with stage(f"{label} item signals"):
-            if config.scorer.taste == "generator":
-                ranking = fits["generator"].embedding
-            else:
-                rank = config.scorer.taste_dimensions or rank_for(self._whole)
-                ranking = fit_least_squares(graph, rank, self.random)
-            popularity = graph.log_popularity()
-            by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
-            known = by_popularity[_has_events(data)[by_popularity]]
-            terms = with_postings(self._terms, known)
-            tables = _tables(data, histories, graph, terms, with_visits=is_learned)
-            if is_learned and self._whole.is_sparse:
-                tables["related_onward"] = neighbours.two_steps(tables["related"], tables["related"])
-            sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
-            sold = sold.compress(sold["weight"] > 0)
-            statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
-        matching, (users, items, titles, names) = fits[config.matching].embedding, self._names
+            signals = signals_of()
+            ranking = signals.ranking or fits["generator"].embedding
+            matching, ranking = (
+                with_users(embedding, histories.likes, histories.strengths, categories)
+                for embedding in (fits[config.matching].embedding, ranking)
+            )
+            appetite = fit_appetite(histories.likes, categories, variety.personalisation)
+            users, items, titles, names = self._names
         model = Model(
             users=users,
             event_starts=rows.starts(len(users)),
@@ -106,25 +112,51 @@ class Fitter:
             titles=titles,
             categories=names,
             item_categories=categories,
-            terms=terms,
+            terms=signals.terms,
             offered=data.offered,
             fees=data.fees,
             exported=data.exported,
-            stand_ins=stand_ins_of(terms, popularity, data.item_ids, known),
+            stand_ins=signals.stand_ins,
             unsold_share=UNSOLD_SHARE,
-            popularity=popularity,
-            by_popularity=by_popularity,
-            statistics=statistics,
-            neighbours=tables,
-            matching=with_users(matching, histories.likes, histories.strengths, categories),
-            ranking=with_users(ranking, histories.likes, histories.strengths, categories),
+            popularity=signals.popularity,
+            by_popularity=signals.by_popularity,
+            statistics=signals.statistics,
+            neighbours=signals.tables,
+            matching=matching,
+            ranking=ranking,
             index=exact_index(matching.items),
-            placements=_fixed_placements(config, tables),
+            placements=_fixed_placements(config, signals.tables),
             kernel=kernel,
-            appetite=fit_appetite(histories.likes, categories, variety.personalisation),
+            appetite=appetite,
         )
         epochs = {name: fit.best_epoch for name, fit in fits.items()}
         return Fit(model, epochs, {name: fit.curve for name, fit in fits.items()})
+
+    def _signals(
+        self, data: Dataset, histories: Histories, graph: Graph, random: np.random.Generator
+    ) -> Signals:
+        """Nearly all in compiled loops, so that it can run beside DGCN."""
+        scorer, rows, has_events = self.config.scorer, data.interactions, _has_events(data)
+        # All rows decide what is fitted, so that the trial's scorers suit the final model.
+        whole, is_learned, ranking = (
+            self._histories.graph(self.item_categories),
+            scorer.kind == "learned",
+            None,
+        )
+        if scorer.taste == "least_squares":
+            ranking = fit_least_squares(graph, scorer.taste_dimensions or rank_for(whole), random)
+        popularity = graph.log_popularity()
+        by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
+        known = by_popularity[has_events[by_popularity]]
+        terms = with_postings(self._terms, known)
+        tables = _tables(data, histories, graph, neighbours.alike(terms, has_events), with_visits=is_learned)
+        if is_learned and whole.is_sparse:
+            tables["related_onward"] = neighbours.two_steps(tables["related"], tables["related"])
+        sold = np.concatenate([rows.events[histories.standing & rows.fitted], data.guest_events])
+        sold = sold.compress(sold["weight"] > 0)
+        statistics = item_statistics(graph, histories, sold["item"], ages_of(sold["time"], rows))
+        stand_ins = stand_ins_of(terms, popularity, data.item_ids, known)
+        return Signals(ranking, popularity, by_popularity, terms, tables, statistics, stand_ins)
 
     def _facet_weights(self, graph: Graph) -> dict[str, float]:
         """Clusters make the sets where there are no categories, and are a facet only if nothing else is."""
@@ -146,9 +178,8 @@ class Fitter:
         return {name: variety.category_weight * weight for name, weight in (weights or {CATEGORY: 1}).items()}
 
     @cached_property
-    def _whole(self) -> Graph:
-        """Of all rows. It decides what is fitted, so that the trial's scorers suit the final model."""
-        return histories_of(self.dataset.interactions, len(self.dataset.user_ids)).graph(self.item_categories)
+    def _histories(self) -> Histories:
+        return histories_of(self.dataset.interactions, len(self.dataset.user_ids))
 
     @cached_property
     def _names(self) -> tuple[Vocabulary, Vocabulary, Texts, Vocabulary]:
@@ -170,26 +201,21 @@ def _has_events(data: Dataset) -> np.typing.NDArray[np.bool_]:
 
 
 def _tables(
-    data: Dataset, histories: Histories, graph: Graph, terms: Terms, with_visits: bool
+    data: Dataset, histories: Histories, graph: Graph, titles: Neighbours, with_visits: bool
 ) -> dict[str, Neighbours]:
     rows, guests = data.interactions, data.guest_events
     liked = rows.where(histories.standing & rows.fitted & ~data.fees[rows.item_rows])
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # the compiled loops release the lock
-        titles = threads.submit(neighbours.alike, terms, _has_events(data))
-        jobs = {"title": titles, "related": threads.submit(neighbours.related, graph)}
-        orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
-        size = graph.item_count
-        jobs["reasons"] = threads.submit(neighbours.reasons, orders or neighbours.latest_likes(graph), size)
-        if orders:
-            ages = ages_of(orders.times, rows)
-            jobs["together"] = threads.submit(neighbours.together, orders, ages, size)
-            jobs["together_lasting"] = threads.submit(neighbours.together_lasting, orders, ages, size)
-        if visits := with_visits and visits_of(liked.user_rows, liked.events):
-            jobs["follows"] = threads.submit(neighbours.follows, visits, ages_of(visits.times, rows), size)
-    tables = {name: job.result() for name, job in jobs.items()}
-    if orders:  # an item with few orders borrows from the items that are like it
-        tables["together_alike"] = neighbours.two_steps(tables["title"], tables["together_lasting"])
-    if visits:
+    tables, size = {"title": titles, "related": neighbours.related(graph)}, graph.item_count
+    orders = best_orders(liked.user_rows, liked.events, guests.compress(~data.fees[guests["item"]]))
+    tables["reasons"] = neighbours.reasons(orders or neighbours.latest_likes(graph), size)
+    if orders:
+        ages = ages_of(orders.times, rows)
+        tables["together"] = neighbours.together(orders, ages, size)
+        tables["together_lasting"] = neighbours.together_lasting(orders, ages, size)
+        # An item with few orders borrows from the items that are like it.
+        tables["together_alike"] = neighbours.two_steps(titles, tables["together_lasting"])
+    if visits := with_visits and visits_of(liked.user_rows, liked.events):
+        tables["follows"] = neighbours.follows(visits, ages_of(visits.times, rows), size)
         tables["onward"] = neighbours.two_steps(tables["follows"], tables["follows"])
     return tables
 

@@ -1,9 +1,11 @@
 """split -> fit -> learn and calibrate each placement -> measure -> refit on all rows -> index -> check"""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import faiss
@@ -15,7 +17,7 @@ from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.model.arrays import Ragged
 from divrec.model.artifact import Provenance, check
-from divrec.model.contents import Model, Placement
+from divrec.model.contents import Model, Placement, Scorer
 from divrec.model.events import Kind
 from divrec.ranking.features import repeats
 from divrec.recommender import Recommender
@@ -23,6 +25,7 @@ from divrec_training.calibration import STRETCH_ENDS, calibrate
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
 from divrec_training.data.split import Split, histories_of, split
+from divrec_training.distributed import in_background
 from divrec_training.evaluation.placements import compare_placements
 from divrec_training.evaluation.validation import measure, refit_fault
 from divrec_training.fitting import Fit, Fitter
@@ -32,7 +35,7 @@ from divrec_training.progress import Progress
 from divrec_training.replay import Case, Replay, for_you_cases, with_newest_unsold
 from divrec_training.scoring.clusters import with_clusters
 from divrec_training.scoring.least_squares import fit_least_squares
-from divrec_training.scoring.network import LONG_LIST, SHORT_LIST, fit_scorer
+from divrec_training.scoring.network import LONG_LIST, SHORT_LIST, examples_of, fit_scorer
 from divrec_training.scoring.placements import RECIPES, is_supported
 from divrec_training.variants import pooled, with_variants
 
@@ -67,15 +70,18 @@ def train(
         placements = compare_placements(trial.fit.model, trial.reporting_cases)
     model, index = refit(trial)
     libraries = {name: version(name) for name in ("divrec", "numpy", "numba", "torch")}
-    return with_variants(model, dataset), Provenance(
+    with progress.stage("Checking the model"):
+        fault, fingerprint = refit_fault(trial.fit.model, model, trial.holdout), _fingerprint(dataset)
+        model = with_variants(model, dataset)
+    return model, Provenance(
         data=dataset.summary,
-        fingerprint=_fingerprint(dataset),
+        fingerprint=fingerprint,
         config=config.model_dump(mode="json"),
         seed=seed,
         libraries=libraries | {"faiss": faiss.__version__},
         metrics=metrics | {"placements": placements, "training": trial.fit.curves, "index": index},
         lift=lift,
-        fault=refit_fault(trial.fit.model, model, trial.holdout),
+        fault=fault,
     )
 
 
@@ -92,31 +98,39 @@ def run_trial(dataset: Dataset, config: Config, seed: int, device: torch.device,
     fit = fitter.fit(parts.kept, tuning if len(tuning) else {}, "Fitting")
     check(fit.model)
     # What is out of stock today was on offer when it was chosen.
-    offered = dataset.offered | (
-        np.isin(np.arange(len(dataset.item_ids)), dataset.interactions.item_rows) & ~dataset.fees
-    )
-    model = with_fast_index(replace(fit.model, offered=offered), random)[0]
+    was_chosen = np.bincount(dataset.interactions.item_rows, minlength=len(dataset.item_ids)) > 0
+    offered = dataset.offered | (was_chosen & ~dataset.fees)
+    with progress.stage("Building a trial index"):
+        model = with_fast_index(replace(fit.model, offered=offered), random)[0]
     model = replace(model, unsold_share=_unsold_share(model, parts))
-    cases, reporting_cases = _cases(model, parts, tuning, reporting, seed)
-    for name, own_cases in cases.items():
-        if own_cases and (name == "for_you" or config.scorer.kind == "learned"):
-            with progress.stage(f"Fitting the placement {name}"):
-                tried = with_newest_unsold(model) if name == "new" else model
-                tried = _calibrated(config, _learned(fitter, tried, name, own_cases), name, own_cases)
-                model = replace(model, placements=tried.placements)
+    with progress.stage("Replaying held-out rows"):
+        with_unsold = with_newest_unsold(model)
+        cases, reporting_cases = _cases(model, with_unsold, parts, tuning, reporting, seed)
+    names = [name for name in cases if cases[name] and (name == "for_you" or config.scorer.kind == "learned")]
+    models = {name: with_unsold if name == "new" else model for name in names}
+    # The next placement's scorer learns while this one is calibrated.
+    learning = (_learning(fitter, models[name], name, cases[name]) for name in names)
+    scorers = (scorer for scorer, _ in pairwise(chain(learning, [_no_scorer])))
+    for name in names:
+        with progress.stage(f"Fitting the placement {name}"):
+            tried = _with_scorer(replace(models[name], placements=model.placements), name, next(scorers)())
+            model = replace(model, placements=_calibrated(config, tried, name, cases[name]).placements)
     return Trial(fitter, fit._replace(model=model), parts.holdout, tuning, reporting, cases, reporting_cases)
 
 
 def refit(trial: Trial) -> tuple[Model, dict[str, object]]:
     """The model of all rows, with the trial's epochs and placements; and its kind of index."""
     fitter, tried = trial.fitter, trial.fit.model
-    model = fitter.fit(fitter.dataset, trial.fit.epochs, "Refitting").model
     # A scorer can only learn from likes that its model has not seen, so it stays with the trial model.
-    with fitter.progress.stage("Refitting the scorers"):
-        tried = _learned(fitter, tried, "for_you", for_you_cases(trial.holdout))
+    with fitter.progress.stage("Replaying for the final scorers"):
+        scorers = {"for_you": _learning(fitter, tried, "for_you", for_you_cases(trial.holdout))}
         if 0 < len(cases := trial.learning_cases["next"]) < FEW_CASES:
             reported = [case for case in trial.reporting_cases if case.placement == "next"]
-            tried = _learned(fitter, tried, "next", cases + reported)
+            scorers["next"] = _learning(fitter, tried, "next", cases + reported)
+    model = fitter.fit(fitter.dataset, trial.fit.epochs, "Refitting").model
+    with fitter.progress.stage("Refitting the scorers"):
+        for name, scorer in scorers.items():
+            tried = _with_scorer(tried, name, scorer())
     # With all rows, the data can cross the line at which a table is made.
     if model.neighbours.keys() != tried.neighbours.keys():
         tables = {name: model.neighbours.get(name, table) for name, table in tried.neighbours.items()}
@@ -128,13 +142,13 @@ def refit(trial: Trial) -> tuple[Model, dict[str, object]]:
 
 
 def _cases(
-    model: Model, parts: Split, tuning: Holdout, reporting: Holdout, seed: int
+    model: Model, with_unsold: Model, parts: Split, tuning: Holdout, reporting: Holdout, seed: int
 ) -> tuple[dict[str, list[Case]], list[Case]]:
     """Each placement's cases to learn from, and the cases to report on. No customer is in both."""
     kept, users = parts.kept.interactions, np.arange(len(model.users), dtype=np.int32)
     model_rows = np.where(np.isin(users, kept.user_rows[kept.fitted]), users, -1)
     replayed = Replay(model, parts.later, model_rows, parts.later_guests, seed).cases()
-    simulated = Replay(with_newest_unsold(model), parts.later, model_rows, parts.later_guests, seed).new()
+    simulated = Replay(with_unsold, parts.later, model_rows, parts.later_guests, seed).new()
     customers = np.unique([case.customer for cases in (*replayed.values(), simulated) for case in cases])
     others = np.setdiff1d(customers, parts.holdout.users)
     others = others[np.random.default_rng(seed).random(len(others)) < REPORTING_SHARE]
@@ -149,15 +163,26 @@ def _cases(
     )
 
 
-def _learned(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> Model:
+def _learning(fitter: Fitter, model: Model, name: str, cases: Sequence[Case]) -> Callable[[], Scorer | None]:
+    """Start fitting a placement's scorer. Returns a wait for it; None is for too little to learn from."""
     config, features = fitter.config.scorer, RECIPES[name].features
     if name == "for_you" and (model.events["kind"] == Kind.INTEREST).any():
         features += repeats.NAMES  # what was only looked at is a candidate too
     features = tuple(f for f in features if f not in config.ignore and is_supported(f, model.neighbours))
     if config.kind != "learned" or not features:
-        return model
+        return _no_scorer
     schedule = LONG_LIST if name == "for_you" else SHORT_LIST
-    scorer = fit_scorer(Recommender(Catalogue(model)), cases, features, schedule, fitter.random)
+    examples = examples_of(Recommender(Catalogue(model)), cases, features, schedule, fitter.random)
+    if examples is None:
+        return _no_scorer
+    return in_background(partial(fit_scorer, examples, features, schedule, *fitter.random.spawn(1)))
+
+
+def _no_scorer() -> Scorer | None:
+    return None
+
+
+def _with_scorer(model: Model, name: str, scorer: Scorer | None) -> Model:
     return _with(model, {name: replace(model.placements[name], scorer=scorer)}) if scorer else model
 
 

@@ -10,7 +10,6 @@ from rich.console import Console
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
-        self.seconds: dict[str, float] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Callable[[dict[str, float]], None]]:
@@ -28,5 +27,4 @@ class Progress:
         started = time.perf_counter()
         with self._console.status(name) as status:
             yield show
-        self.seconds[name] = time.perf_counter() - started
-        self._console.print(f"{name}: {self.seconds[name]:.1f} s")
+        self._console.print(f"{name}: {time.perf_counter() - started:.1f} s")

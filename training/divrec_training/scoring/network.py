@@ -1,18 +1,20 @@
 """The small network that scores a pool, fitted to replayed cases."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from numpy.typing import NDArray
 
-from divrec.model.arrays import Floats
+from divrec.compiled import compiled, prefetch
+from divrec.model.arrays import Floats, Offsets
 from divrec.model.contents import Network, Scorer
 from divrec.ranking.question import Query
 from divrec.ranking.score import Inputs
 from divrec.recommender import Recommender
+from divrec_training.adam import BETA_1, BETA_2, EPSILON
 from divrec_training.replay import Case
 
 MAX_CASES = 10_000
@@ -26,6 +28,7 @@ MIN_SPREAD, MARGIN = 2e-3, 0.1
 SIZE_POWER = -0.75
 KEPT_NEGATIVES, DRAWN_NEGATIVES = 192, 64
 EPOCHS, MAX_STEPS, BATCH = 40, 1200, 256
+LEARNING_RATE = 0.02
 
 
 class Schedule(NamedTuple):
@@ -39,75 +42,196 @@ class Schedule(NamedTuple):
 LONG_LIST, SHORT_LIST = Schedule(300, MAX_STEPS, DECAY), Schedule(20, 600, 3.0)
 
 
-def fit_scorer(
+class Examples(NamedTuple):
+    hits: Floats
+    """The features of each wanted item that is in its case's pool."""
+    cases: Offsets
+    """For each hit."""
+    weights: NDArray[np.float64]
+    negatives: Floats
+    """Cases x KEPT_NEGATIVES x features, drawn from each pool."""
+    corrections: Floats
+    """For each negative, the log of how often it is expected among DRAWN_NEGATIVES."""
+
+
+class Weights(NamedTuple):
+    """Views of one array, so that a step of Adam is one loop."""
+
+    flat: Floats
+    first: Floats
+    """The inputs and then the bias x the hidden units and then the linear part."""
+    output: Floats
+
+    @classmethod
+    def zeros(cls, inputs: int) -> "Weights":
+        flat = np.zeros((inputs + 1) * (HIDDEN + 1) + HIDDEN, np.float32)
+        return cls(flat, flat[:-HIDDEN].reshape(inputs + 1, HIDDEN + 1), flat[-HIDDEN:])
+
+
+def examples_of(
     recommender: Recommender,
     cases: Sequence[Case],
     features: tuple[str, ...],
     schedule: Schedule,
     random: np.random.Generator,
-) -> Scorer | None:
-    """By a sampled softmax over each case's pool, so that scores are log-chances of being
-    chosen. None if too few of the wanted items are in their pools."""
-    inputs, stand_ins = Inputs(recommender.model, features), recommender.model.stand_ins
-    negatives: list[Floats] = []
-    hits, owners, corrections = [], [], []
-    for case in cases[:MAX_CASES]:
-        question = case.question(recommender, Query(schedule.length))
+) -> Examples | None:
+    """None if too few of the wanted items are in their pools."""
+    inputs, stand_ins, cases = (
+        Inputs(recommender.model, features),
+        recommender.model.stand_ins,
+        cases[:MAX_CASES],
+    )
+    negatives = np.empty((len(cases), KEPT_NEGATIVES, len(features)), np.float32)
+    corrections, query = np.empty(negatives.shape[:2], np.float32), Query(schedule.length)
+    hits: list[Floats] = []
+    weights, is_wanted = [], np.zeros(len(stand_ins), np.bool_)
+    for case in cases:
+        question = case.question(recommender, query)
         rows = case.rows(recommender, question)
         if case.candidates is None:  # a new item among others is judged as its stand-in is
-            rows = rows[stand_ins[rows] == rows]
-        if not (hit := np.isin(rows, case.wanted, kind="table")).any():
+            rows = rows[stand_ins.take(rows) == rows]
+        is_wanted[case.wanted] = True
+        (found,) = is_wanted.take(rows).nonzero()
+        is_wanted[case.wanted] = False
+        if not len(found):
             continue
         values = recommender.features(question, rows, inputs)
-        # The top of the pool holds most of the softmax, so it is drawn more often and counted for less.
-        chances = 1 / (np.arange(len(rows)) + 30) if case.candidates is None else np.ones(len(rows))
-        chances /= chances.sum()
-        drawn = chances.cumsum()[:-1].searchsorted(random.random(KEPT_NEGATIVES))
-        hits.append(values[hit])
-        owners.append(np.full((hit.sum(), 2), (len(negatives), len(case.wanted) ** SIZE_POWER)))
-        negatives.append(values[drawn])
-        corrections.append(np.log(DRAWN_NEGATIVES * chances[drawn], dtype=np.float32))
-    if sum(map(len, hits)) < MIN_HITS:
+        edges, logs = _chances(len(rows), is_ranked=case.candidates is None)
+        drawn = edges.searchsorted(random.random(KEPT_NEGATIVES))
+        negatives[len(hits)], corrections[len(hits)] = values[drawn], logs.take(drawn)
+        hits.append(values[found])
+        weights.append(len(case.wanted) ** SIZE_POWER)
+    if sum(counts := [len(each) for each in hits]) < MIN_HITS:
         return None
-    owner_rows, weights = torch.tensor(np.concatenate(owners)).T
-    parts = np.concatenate(hits), np.stack(negatives), np.stack(corrections)
-    low = np.minimum(parts[0].min(axis=0), parts[1].min(axis=(0, 1)))
-    high = np.maximum(parts[0].max(axis=0), parts[1].max(axis=(0, 1)))
-    network = _train(
-        *map(torch.from_numpy, parts), cases=owner_rows.long(), weights=weights, schedule=schedule
+    owners, kept = np.repeat(np.arange(len(hits)), counts), slice(len(hits))
+    return Examples(
+        np.concatenate(hits), owners, np.take(weights, owners), negatives[kept], corrections[kept]
     )
+
+
+@lru_cache(256)
+def _chances(size: int, is_ranked: bool) -> tuple[NDArray[np.float64], Floats]:
+    """For a pool, the edges between its items' chances of being drawn, and their corrections."""
+    # The top of the pool holds most of the softmax, so it is drawn more often and counted for less.
+    chances = 1 / (np.arange(size) + 30) if is_ranked else np.ones(size)
+    chances /= chances.sum()
+    return chances.cumsum()[:-1], np.log(DRAWN_NEGATIVES * chances, dtype=np.float32)
+
+
+def fit_scorer(
+    examples: Examples, features: tuple[str, ...], schedule: Schedule, random: np.random.Generator
+) -> Scorer:
+    """By a sampled softmax over each case's pool, so that scores are log-chances of being chosen.
+
+    It hardly needs the interpreter's lock, so it can run beside other work.
+    """
+    hits, negatives, size = examples.hits, examples.negatives, len(features)
+    low = np.minimum(hits.min(axis=0), negatives.min(axis=0).min(axis=0))
+    high = np.maximum(hits.max(axis=0), negatives.max(axis=0).max(axis=0))
+    sample = negatives[:1000].reshape(-1, size)
+    centre, spread = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
+    scale = (spread > MIN_SPREAD) / np.maximum(spread, MIN_SPREAD)
+
+    weights, decays = Weights.zeros(size), Weights.zeros(size)
+    weights.first[:, :HIDDEN] = random.uniform(-1, 1, (size + 1, HIDDEN)) / np.sqrt(size)
+    decay = np.clip(DECAY * ENOUGH_CASES / len(negatives), DECAY, schedule.max_decay)
+    decays.first[:, :HIDDEN] = decays.output[:] = decay
+    steps = min(max(EPOCHS * len(hits) // BATCH, schedule.min_steps), MAX_STEPS)
+    batches = random.choice(len(hits), (steps, BATCH), p=examples.weights / examples.weights.sum())
+    draws = random.integers(KEPT_NEGATIVES, size=(steps, BATCH, DRAWN_NEGATIVES), dtype=np.uint8)
+    standard = np.array([centre, scale], np.float32)
+    _train(weights, Weights.zeros(size), decays.flat, examples, standard, batches, draws)
+
+    # Standardising the inputs is folded into the weights.
+    folded = weights.first[:-1].T * scale
+    hidden, linear = folded[:HIDDEN], folded[HIDDEN]
+    parts = linear, hidden, weights.first[-1, :HIDDEN] - hidden @ centre, weights.output
+    network = Network(*(np.array(part, np.float32, order="C") for part in parts))
     return Scorer(features, network, np.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]))
 
 
+@compiled
 def _train(
-    hits: Tensor,
-    negatives: Tensor,
-    corrections: Tensor,
-    *,
-    cases: Tensor,
-    weights: Tensor,
-    schedule: Schedule,
-) -> Network:
-    spread, centre = torch.std_mean(negatives[:1000].flatten(0, 1), dim=0)
-    scale = torch.where(spread > MIN_SPREAD, 1 / spread, 0)
-    hits, negatives = hits.sub_(centre).mul_(scale), negatives.sub_(centre).mul_(scale)
-    linear, output = nn.Parameter(torch.zeros(len(scale))), nn.Parameter(torch.zeros(HIDDEN))
-    hidden = nn.Linear(len(scale), HIDDEN)
-    decay = float(np.clip(DECAY * ENOUGH_CASES / len(negatives), DECAY, schedule.max_decay))
-    optimiser = torch.optim.AdamW([output, *hidden.parameters()], lr=0.02, weight_decay=decay, fused=True)
-    optimiser.add_param_group({"params": [linear], "weight_decay": 0.0})
-    steps = min(max(EPOCHS * len(hits) // BATCH, schedule.min_steps), MAX_STEPS)
-    rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
-    for batch in torch.multinomial(weights, steps * BATCH, replacement=True).view(steps, BATCH):
-        drawn = cases[batch, None] * KEPT_NEGATIVES + torch.randint(KEPT_NEGATIVES, (BATCH, DRAWN_NEGATIVES))
-        inputs = torch.cat([hits[batch, None], functional.embedding(drawn, negatives.flatten(0, 1))], dim=1)
-        scores = inputs @ linear + hidden(inputs).relu() @ output
-        rivals = (scores[:, 1:] - corrections.take(drawn)).logsumexp(1)
-        optimiser.zero_grad()
-        functional.softplus(rivals - scores[:, 0]).mean().backward()
-        optimiser.step()
-        rates.step()
-    # Standardising the inputs is folded into the weights.
-    folded = hidden.weight * scale
-    parts = linear * scale, folded, hidden.bias - folded @ centre, output
-    return Network(*(part.detach().numpy() for part in parts))
+    weights: Weights,
+    slopes: Weights,
+    decays: Floats,
+    examples: Examples,
+    standard: Floats,
+    batches: Offsets,
+    draws: NDArray[np.uint8],
+) -> None:
+    """AdamW, with a rate that falls to zero."""
+    means, squares = np.zeros(len(decays), np.float32), np.zeros(len(decays), np.float32)
+    for step in range(len(batches)):
+        add_slopes(slopes, weights, examples, standard, batches[step], draws[step])
+        rate = LEARNING_RATE * (1 - step / len(batches))
+        mean_scale, square_scale = 1 / (1 - BETA_1 ** (step + 1.0)), 1 / (1 - BETA_2 ** (step + 1.0))
+        for at in range(len(decays)):
+            slope, slopes.flat[at] = slopes.flat[at], 0
+            means[at] += (1 - BETA_1) * (slope - means[at])
+            squares[at] += (1 - BETA_2) * (slope * slope - squares[at])
+            way = mean_scale * means[at] / (math.sqrt(square_scale * squares[at]) + EPSILON)
+            weights.flat[at] -= rate * (way + decays[at] * weights.flat[at])
+
+
+@compiled
+def add_slopes(
+    slopes: Weights,
+    weights: Weights,
+    examples: Examples,
+    standard: Floats,
+    batch: Offsets,
+    draws: NDArray[np.uint8],
+) -> None:
+    """Of the mean cross entropy of a batch of hits, each among the negatives that were drawn for it.
+
+    `standard` has the inputs' centres and scales. A hit at a time keeps all the work in the cache.
+    """
+    size, negatives, output = examples.hits.shape[1], examples.negatives, weights.output
+    inputs, units = (
+        np.empty((1 + DRAWN_NEGATIVES, size + 1), np.float32),
+        np.empty((1 + DRAWN_NEGATIVES, HIDDEN + 1), np.float32),
+    )
+    odds, own_slopes = np.empty(1 + DRAWN_NEGATIVES, np.float32), np.empty((size + 1, HIDDEN + 1), np.float32)
+    times, distinct = np.zeros(KEPT_NEGATIVES, np.float32), np.empty(2 + DRAWN_NEGATIVES, np.uint8)
+    zero = np.float32(0)
+    for number in range(len(batch)):
+        hit, case, count = batch[number], examples.cases[batch[number]], 1
+        # Row 0 is the hit. A negative that was drawn twice has one row, and counts twice.
+        for at in range(DRAWN_NEGATIVES):
+            distinct[count] = drawn = draws[number, at]
+            count += times[drawn] == 0
+            times[drawn] += 1
+        for row in range(count):
+            source = negatives[case, distinct[row]] if row else examples.hits[hit]
+            for column in range(size):
+                inputs[row, column] = (source[column] - standard[0, column]) * standard[1, column]
+            inputs[row, size] = 1
+        ahead = min(number + 1, len(batch) - 1)
+        for at in range(DRAWN_NEGATIVES):
+            first = (examples.cases[batch[ahead]] * KEPT_NEGATIVES + draws[ahead, at]) * size
+            for column in range(0, size + 15, 16):
+                prefetch(negatives, first + column)
+
+        np.dot(inputs[:count], weights.first, units[:count])
+        top, total = np.float32(-np.inf), zero
+        for row in range(count):
+            score = units[row, HIDDEN] - (examples.corrections[case, distinct[row]] if row else zero)
+            for unit in range(len(output)):
+                score += output[unit] * max(units[row, unit], zero)
+            odds[row], top = score, max(top, score)
+        for row in range(count):
+            odds[row] = math.exp(odds[row] - top)
+            if row:
+                odds[row], times[distinct[row]] = odds[row] * times[distinct[row]], 0
+            total += odds[row]
+
+        for row in range(count):
+            units[row, HIDDEN] = slope = np.float32((odds[row] / total - (row == 0)) / len(batch))
+            for unit in range(len(output)):
+                slopes.output[unit] += slope * max(units[row, unit], zero)
+                units[row, unit] = slope * output[unit] * np.float32(units[row, unit] > 0)
+        np.dot(inputs[:count].T, units[:count], own_slopes)
+        for column in range(size + 1):
+            for unit in range(HIDDEN + 1):
+                slopes.first[column, unit] += own_slopes[column, unit]
