@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from divrec.compiled import compiled
-from divrec.model.arrays import Floats, Offsets, Ragged
+from divrec.model.arrays import Floats, Offsets, Ragged, Rows
 from divrec.model.contents import Model
 
 METRICS = ("recall", "precision", "ndcg", "hit_ratio", "coverage", "entropy", "gini", "intra_list_distance")
@@ -17,29 +18,44 @@ def counted_categories(model: Model) -> Ragged:
     return categories.where(categories.values < named) if named else categories
 
 
-@compiled
 def list_figures(lists: Ragged, wanted: Ragged, item_categories: Ragged, lengths: Offsets) -> Floats:
     """Users x lengths x METRICS, for the start of each user's list. `lengths` must rise."""
+    figures = np.zeros((lists.size, len(lengths), len(METRICS)), np.float32)
+    ideals = np.append(0, np.cumsum(1 / np.log2(np.arange(lengths[-1]) + 2)))
+    bound = int(item_categories.values.max(initial=-1)) + 1
+    _fill(figures, lists, wanted, item_categories, bound, lengths, ideals)
+    return figures
+
+
+@compiled
+def _fill(
+    figures: Floats,
+    lists: Ragged,
+    wanted: Ragged,
+    item_categories: Ragged,
+    bound: int,
+    lengths: Offsets,
+    ideals: NDArray[np.float64],
+) -> None:
+    """`ideals` has the gain of a list of each length that has only hits."""
     starts, categories = item_categories
-    figures = np.zeros((len(lists.starts) - 1, len(lengths), len(METRICS)), np.float32)
-    wanted_by = np.full(len(starts), -1, np.int32)
-    bound = categories.max() + 1 if len(categories) else 0
+    wanted_by, tallies = np.zeros(len(starts), np.int32), np.zeros(len(ideals), np.int32)
     # `directions` sums the listed items' unit category vectors, so each item meets all earlier ones at once.
-    counts, directions, present = np.zeros(bound, np.int64), np.zeros(bound), np.empty(bound, np.int64)
-    discounts = 1 / np.log2(np.arange(lengths[-1]) + 2)
-    ideals = discounts.cumsum()
+    counts, directions, present = np.zeros(bound, np.int32), np.zeros(bound), np.zeros(bound, np.int32)
     for user in range(len(figures)):
-        rows = lists.values[lists.starts[user] : lists.starts[user + 1]]
-        liked = wanted.values[wanted.starts[user] : wanted.starts[user + 1]]
-        wanted_by[liked] = user
-        place = hits = covered = categorised = 0
+        first, liked = lists.starts[user], wanted.starts[user + 1] - wanted.starts[user]
+        for entry in range(wanted.starts[user], wanted.starts[user + 1]):
+            wanted_by[wanted.values[entry]] = user + 1
+        hits = covered = categorised = 0
         gain = cosines = 0.0
-        for at, k in enumerate(lengths):
-            for row in rows[place:k]:
-                if wanted_by[row] == user:
-                    hits, gain = hits + 1, gain + discounts[place]
+        for at in range(len(lengths)):
+            k = lengths[at]
+            for place in range(lengths[at - 1] if at else 0, min(k, lists.starts[user + 1] - first)):
+                row = lists.values[first + place]
+                if wanted_by[row] == user + 1:
+                    hits, gain = hits + 1, gain + ideals[place + 1] - ideals[place]
                 own = starts[row + 1] - starts[row]
-                place, categorised = place + 1, categorised + (own > 0)
+                categorised += own > 0
                 for entry in range(starts[row], starts[row + 1]):
                     category = categories[entry]
                     if counts[category] == 0:
@@ -48,27 +64,28 @@ def list_figures(lists: Ragged, wanted: Ragged, item_categories: Ragged, lengths
                     counts[category] += 1
                     cosines += directions[category] / math.sqrt(own)
                     directions[category] += 1 / math.sqrt(own)
-            pairs = categorised * (categorised - 1) / 2
-            ndcg = gain / ideals[min(len(liked), k) - 1]
-            figures[user, at, :4] = hits / len(liked), hits / k, ndcg, min(hits, 1.0)
-            figures[user, at, 4:7] = _spread(counts[present[:covered]])
-            figures[user, at, 7] = max(1 - cosines / pairs, 0) if pairs else 0
-        counts[present[:covered]], directions[present[:covered]] = 0, 0
-    return figures
+            pairs, out = categorised * (categorised - 1) / 2, figures[user, at]
+            out[0], out[1], out[2], out[3] = hits / liked, hits / k, gain / ideals[min(liked, k)], hits > 0
+            out[4], out[7] = covered, max(1 - cosines / pairs, 0.0) if pairs else 0.0
+            if covered:
+                out[5], out[6] = _spread(counts, present[:covered], tallies)
+        for category in present[:covered]:
+            counts[category], directions[category] = 0, 0
 
 
 @compiled
-def _spread(counts: Offsets) -> tuple[float, float, float]:
-    """Coverage, entropy and Gini index of the item counts of the categories present."""
-    size, total = len(counts), counts.sum()
-    if not size:
-        return 0.0, 0.0, 0.0
-    entropy = lorenz = below = 0.0
+def _spread(counts: Rows, present: Rows, tallies: Rows) -> tuple[float, float]:
+    """Entropy and Gini index of the item counts of the categories present. `tallies` is left zeroed."""
     # Counts are small and mostly equal, so tallying them is faster than sorting.
-    for count, times in enumerate(np.bincount(counts)):
+    total = largest = 0
+    for category in present:
+        tallies[counts[category]] += 1
+        total, largest = total + counts[category], max(largest, counts[category])
+    entropy = lorenz = below = 0.0
+    for count in range(1, largest + 1):
+        times, tallies[count], share = tallies[count], 0, count / total
         if times:
-            share = count / total
             entropy -= times * share * math.log(share)
             lorenz += times * (below + share * (times + 1) / 2)
             below += times * share
-    return float(size), entropy, max((size + 1 - 2 * lorenz) / size, 0.0)
+    return entropy, max((len(present) + 1 - 2 * lorenz) / len(present), 0.0)

@@ -7,9 +7,10 @@ first rung's candidates span 0 to 1, and `diversity` is the share of the objecti
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from divrec.compiled import compiled
-from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
+from divrec.model.arrays import NO_ROWS, Floats, Offsets, Ragged, Rows
 from divrec.model.contents import Kernel
 from divrec.ranking.caps import NO_CAP
 from divrec.ranking.facets import Weighted
@@ -44,84 +45,100 @@ def dpp(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
     ]
 
 
-@compiled
 def mmr(pool: Pool, variety: Variety, diversity: float, k: int) -> Rows:
     """Maximal marginal relevance: less the largest cosine of an item's categories with a listed item's."""
-    starts, categories = variety.facets.values
-    first, members = _members(pool.rows, variety)
-    relevance = _relevance(pool) * np.float32(1 - diversity)
-    values, shared = relevance.copy(), np.zeros(len(pool.rows), np.float32)
-    scales = ((starts[pool.rows + 1] - starts[pool.rows]) ** -0.5).astype(np.float32)
-    picks = np.empty(min(k, len(pool.rows)), np.int32)
+    categories, relevance = variety.facets.values, _relevance(pool) * np.float32(1 - diversity)
+    scales = (categories.starts.take(pool.rows + 1) - categories.starts.take(pool.rows)) ** -0.5
+    members = _members(pool.rows, categories, variety.value_count)
+    return _mmr(pool.rows, _sizes(pool, k), categories, members, scales, relevance, diversity)
+
+
+def dum(pool: Pool, variety: Variety, k: int) -> Rows:
+    """Diversity-weighted utility maximisation: by falling score, each item that adds a category.
+
+    Once every category has an item, each may take a second, and so on.
+    """
+    order = np.argsort(-pool.scores, kind="stable")
+    return _dum(pool, order, variety.facets.values, variety.value_count, min(k, len(pool.rows)))
+
+
+def _relevance(pool: Pool) -> Floats:
+    first = pool.scores[: pool.sizes[0]]
+    if not len(first):
+        return first
+    least = first.min()
+    scaled: Floats = (pool.scores - least) / max(first.max() - least, np.float32(1e-9))
+    return scaled
+
+
+def _sizes(pool: Pool, k: int) -> Offsets:
+    """For each position of the list, how many of the pool's items it may take."""
+    return pool.sizes.take(ENDS.searchsorted(np.arange(min(k, len(pool.rows))) + 1))
+
+
+@compiled
+def _mmr(
+    rows: Rows,
+    sizes: Offsets,
+    item_categories: Ragged,
+    members: Ragged,
+    scales: NDArray[np.float64],
+    relevance: Floats,
+    diversity: float,
+) -> Rows:
+    starts, categories = item_categories
+    values, shared, picks = relevance.copy(), np.zeros(len(rows), np.float32), np.empty(len(sizes), np.int32)
     for position in range(len(picks)):
-        place = _best(values[: pool.sizes[np.searchsorted(ENDS, position + 1)]])
-        picks[position], values[place] = pool.rows[place], -np.inf
-        own = categories[starts[picks[position]] : starts[picks[position] + 1]]
+        place, top = 0, values[0]
+        for at in range(sizes[position]):
+            if values[at] > top:
+                place, top = at, values[at]
+        picks[position], values[place] = rows[place], -np.inf
+        own = categories[starts[rows[place]] : starts[rows[place] + 1]]
         for category in own:
-            for at in range(first[category], first[category + 1]):
-                shared[members[at]] += 1
+            for at in range(members.starts[category], members.starts[category + 1]):
+                shared[members.values[at]] += 1
         for category in own:
-            for at in range(first[category], first[category + 1]):
-                other = members[at]
+            for at in range(members.starts[category], members.starts[category + 1]):
+                other = members.values[at]
                 cosine = shared[other] * scales[other] * scales[place]
                 values[other], shared[other] = min(values[other], relevance[other] - diversity * cosine), 0
     return picks
 
 
 @compiled
-def dum(pool: Pool, variety: Variety, k: int) -> Rows:
-    """Diversity-weighted utility maximisation: by falling score, each item that adds a category.
-
-    Once every category has an item, each may take a second, and so on.
-    """
-    starts, categories = variety.facets.values
-    counts, taken = np.zeros(variety.value_count, np.int32), np.zeros(len(pool.rows), np.bool_)
-    picks, order = np.empty(min(k, len(pool.rows)), np.int32), np.argsort(-pool.scores)
-    picked = 0
-    for rung, size in enumerate(pool.sizes):
-        goal, quota = min(len(picks), ENDS[rung]), 0
+def _dum(pool: Pool, order: Offsets, item_categories: Ragged, category_count: int, length: int) -> Rows:
+    starts, categories = item_categories
+    counts, taken = np.zeros(category_count, np.int32), np.zeros(len(pool.rows), np.int32)
+    picks, picked = np.empty(length, np.int32), 0
+    for rung in range(len(pool.sizes)):
+        goal, quota = min(length, ENDS[rung]), 0
         while picked < goal:
             quota += 1
             for place in order:
                 row = pool.rows[place]
-                if place >= size or taken[place] or picked == goal:
+                if place >= pool.sizes[rung] or taken[place] or picked == goal:
                     continue
                 for at in range(starts[row], starts[row + 1]):
                     taken[place] |= counts[categories[at]] < quota
                 if taken[place]:
-                    counts[categories[starts[row] : starts[row + 1]]] += 1
+                    for at in range(starts[row], starts[row + 1]):
+                        counts[categories[at]] += 1
                     picks[picked] = row
                     picked += 1
     return picks
 
 
 @compiled
-def _relevance(pool: Pool) -> Floats:
-    first = pool.scores[: pool.sizes[0]]
-    if not len(first):
-        return first
-    scaled: Floats = (pool.scores - first.min()) / max(first.max() - first.min(), np.float32(1e-9))
-    return scaled
-
-
-@compiled
-def _best(values: Floats) -> int:
-    best, top = 0, values[0]
-    for place in range(len(values)):
-        if values[place] > top:
-            best, top = place, values[place]
-    return best
-
-
-@compiled
-def _members(rows: Rows, variety: Variety) -> Ragged:
+def _members(rows: Rows, item_categories: Ragged, category_count: int) -> Ragged:
     """For each category, the places in `rows` of its items."""
-    starts, categories = variety.facets.values
-    ends = np.zeros(variety.value_count + 1, np.int64)
+    starts, categories = item_categories
+    ends = np.zeros(category_count + 1, np.int64)
     for row in rows:
         for at in range(starts[row], starts[row + 1]):
             ends[categories[at]] += 1
-    ends = ends.cumsum()
+    for category in range(category_count):
+        ends[category + 1] += ends[category]
     places = np.empty(ends[-1], np.int32)
     for place, row in enumerate(rows):
         for at in range(starts[row], starts[row + 1]):

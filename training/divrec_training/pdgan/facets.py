@@ -56,10 +56,11 @@ def redundancies(facet: Weighted, value_count: int, sets: Rows) -> NDArray[np.fl
     (starts, values), weights = facet
     counts, result = np.zeros(value_count + 1, np.int32), np.zeros(len(sets))
     for number, rows in enumerate(sets):
-        for row in rows[rows >= 0]:
-            for at in range(starts[row], starts[row + 1]):
+        for row in rows:
+            for at in range(starts[row], starts[row + 1] if row >= 0 else 0):
                 result[number] += weights[at] * (1 - VALUE_GAINS[counts[values[at]]])
                 counts[values[at]] += values[at] >= 0
-        for row in rows[rows >= 0]:
-            counts[values[starts[row] : starts[row + 1]]] = 0
+        for row in rows:
+            for at in range(starts[row], starts[row + 1] if row >= 0 else 0):
+                counts[values[at]] = 0
     return result
