@@ -8,11 +8,11 @@ import polars as pl
 
 from divrec.model.arrays import Offsets, Rows, starts_of
 from divrec.model.events import EventRules, Events, Export, Kind
+from divrec.ranking.features.repeats import DAY
 from divrec.ranking.history import counterparts, within_limit
 from divrec_training.data.log import Log
 from divrec_training.data.ordering import history_order
 
-DAY = 86_400.0
 # An export may hold only dates, or local times: the zones are 26 hours apart.
 TOLERANCE = 26 * 3600.0
 # Longer than any span of times. It is finite because a manifest is JSON.

@@ -4,6 +4,7 @@ import numpy as np
 
 from divrec.model.arrays import Floats, Rows
 from divrec.model.contents import Statistics
+from divrec.ranking.features.repeats import DAY
 from divrec_training.data.split import Histories
 from divrec_training.graph import RECENT, Graph
 
@@ -20,7 +21,6 @@ STATISTICS = (
     "trending_sales",
     "cycle",  # the log of the usual number of days between repeats
 )
-DAY = 86_400
 
 
 def item_statistics(graph: Graph, histories: Histories, sold: Rows, sold_ages: Floats) -> Statistics:
