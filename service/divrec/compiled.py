@@ -1,34 +1,41 @@
-"""numba's decorator with this project's options, and the one instruction that numba lacks."""
+"""numba's decorator with this project's options, a cheap way to hand it many arrays, and prefetching."""
 
 import ast
 import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, overload
+from numba.experimental import structref
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Value = TypeVar("Value")
 
 # Sums may be reordered, so that loops vectorise; infinities keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_CACHE_LINE_BYTES = 64
+_OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+CACHE_LINE_BYTES = 64
 
 
 def compiled(function: Function) -> Function:
     # numba's cache watches only a function's own file, yet its machine code holds the constants and the
     # functions of others. The cache file is named after the function, so the name carries their digest.
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)))}"
-    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(function, cache=True, **options))
+        return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
     except RuntimeError:  # no folder can be written, so each process compiles for itself
-        return cast(Function, numba.njit(function, **options))
+        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """For a step of a compiled loop. It can neither make an array nor call a `compiled` function, and so is
+    spared counting references to its arguments, which would cost more than most steps do."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
 @cache
@@ -55,13 +62,35 @@ def _imported(path: Path) -> list[Path]:
     return [file for file in files if file.exists()]
 
 
+class Box(structref.StructRefProxy, Generic[Value]):  # type: ignore[misc]
+    """A call from Python costs 0.2 microseconds for each array in its arguments. Those in a box cost nothing.
+
+    Only compiled code can read the value.
+    """
+
+    value: Value
+
+
+@structref.register
+class _BoxType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(Box, _BoxType, ["value"])
+
+
+@compiled
+def boxed(value: Value) -> Box[Value]:
+    return Box(value)
+
+
 def prefetch(array: NDArray[Any], at: int) -> None:
     """In compiled code, start loading `array.flat[at]` into the cache. `at` need not be in range."""
 
 
-@compiled
+@inlined
 def prefetch_row(table: NDArray[Any], row: int) -> None:
-    for column in range(0, table.shape[1], _CACHE_LINE_BYTES // table.itemsize):
+    for column in range(0, table.shape[1], CACHE_LINE_BYTES // table.itemsize):
         prefetch(table, row * table.shape[1] + column)
 
 

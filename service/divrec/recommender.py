@@ -1,30 +1,28 @@
 """The one path from a question to a list: match, score, select. HTTP, export and evaluation all call it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from divrec.catalogue.items import Catalogue
-from divrec.errors import DivrecError
-from divrec.matching import Limits, match
-from divrec.model.arrays import NO_ROWS, Floats, Rows
+from divrec.compiled import Box, boxed
+from divrec.matching import Matcher
+from divrec.model.arrays import NO_ROWS, Floats, Offsets, Rows
 from divrec.model.events import NO_EVENTS, Events, Kind, purchases
-from divrec.ranking.caps import Caps
 from divrec.ranking.encode import unit
-from divrec.ranking.features.candidates import Candidates, assign_slots, clear_slots
+from divrec.ranking.features.candidates import RECENT_LIKES
+from divrec.ranking.features.table import Inputs, Items, values_of
+from divrec.ranking.first_page import Selection, pick
 from divrec.ranking.gather import Gathered
 from divrec.ranking.history import merged
-from divrec.ranking.index import CpuIndex, Index
+from divrec.ranking.index import Index, cpu_index
 from divrec.ranking.profile import Profile, profile_of
 from divrec.ranking.question import Query, Question
 from divrec.ranking.rules import parse_rules
-from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
-from divrec.ranking.score import Inputs, forward, objections, sigmoid
-from divrec.ranking.select import Pool, select
-from divrec.ranking.sources import SOURCES, VECTORS
+from divrec.ranking.rungs import MAX_K, rung_count, weights_at
+from divrec.ranking.score import Layers, forward, objections, sigmoid
+from divrec.ranking.select import Pool
 
 # Enough popularity to keep barely known items from filling the search for similar ones.
 SIMILAR_POPULARITY = 0.3
@@ -34,8 +32,7 @@ CLICK_SECONDS = 30
 BY_DESCRIPTION = ("similar", "new")
 # Selection has room for no larger scores.
 MAX_LOG_BOOST = 12
-FIRST_PAGE, USUAL_DIVERSITY = int(ENDS[0]), Query().diversity
-MIN_FIRST_WEIGHT, MAX_FIRST_WEIGHT = 0.1, 20
+_NO_SCORES = np.zeros(0, np.float32)
 
 Array = TypeVar("Array", Rows, Floats)
 
@@ -48,17 +45,27 @@ class Ranked(NamedTuple):
     """Whether it is short because the caps left no room for the other eligible items."""
 
 
+class _Stages(NamedTuple):
+    """A placement, made ready for one catalogue."""
+
+    matcher: Matcher
+    steps: Offsets
+    layers: Box[Layers]
+    selection: Box[Selection]
+
+
 class Recommender:
     """Immutable, and safe to call from several threads."""
 
     def __init__(self, catalogue: Catalogue, index: Index | None = None) -> None:
         self.catalogue = catalogue
         self.model = model = catalogue.model
-        self.index = index or CpuIndex(model.index)
-        self._inputs = {name: Inputs(model, each.scorer.features) for name, each in model.placements.items()}
-        sources = {source for each in model.placements.values() for source in each.sources}
-        if unknown := sources - {*SOURCES, VECTORS}:
-            raise DivrecError(f"the model takes candidates from {min(unknown)!r}, which this divrec lacks")
+        self.index = index or cpu_index(model)
+        inventory = catalogue.inventory
+        are_own = not len(inventory.discounts) and not len(inventory.next_variant)
+        self._items = boxed(Items.of(model, catalogue.facets, NO_ROWS if are_own else inventory.stand_ins))
+        self._stages = {name: self._stages_of(name) for name in model.placements}
+        self._title_steps = Inputs(model, ["title"]).steps
         self._scratch = _Scratch(catalogue.size)
 
     def profile(self, user_row: int | None, newer: Events = NO_EVENTS, recent: Rows = NO_ROWS) -> Profile:
@@ -98,20 +105,30 @@ class Recommender:
 
     def recommend(self, question: Question, served: Rows = NO_ROWS) -> Ranked:
         """The next k items after `served`; fewer only if no more are eligible or the list reaches MAX_K."""
-        query = question.query
+        query, user, stages = question.query, question.user, self._stages[question.placement]
         scope = whole = self.catalogue.scopes.of(query.rules)
         length = min(len(served) + query.k, MAX_K)
-        rows, scores, is_capped = NO_ROWS, np.zeros(0, np.float32), False
+        rows, scores, is_capped = NO_ROWS, _NO_SCORES, False
         while missing := length - len(served):
-            gathered = self._match(question, Limits(scope, served, rung_count(length)))
-            pool = self._pool(question, gathered)
-            picks = self._select(question, pool, served, missing, scope.caps)
-            rows, scores = _joined(rows, pool.rows[picks]), _joined(scores, pool.scores[picks])
+            pool = stages.matcher.match(question, scope, served, rung_count(length), self._scratch.marks)
+            picks, picked_scores = pick(
+                stages.selection,
+                scope.limits,
+                pool.rows,
+                self.score(question, pool.rows),
+                pool.sizes,
+                served,
+                missing,
+                float(query.diversity),
+                user.appetite,
+                user.likes,
+            )
+            rows, scores = _joined(rows, picks), _joined(scores, picked_scores)
             if len(picks) == missing:
                 return Ranked(rows, scores)
             is_capped |= len(picks) < len(pool.rows)
-            served = _joined(served, pool.rows[picks])
-            tried_all = gathered.is_all and pool.sizes[rung_count(len(served) + 1) - 1] == len(pool.rows)
+            served = _joined(served, picks)
+            tried_all = pool.is_all and pool.sizes[rung_count(len(served) + 1) - 1] == len(pool.rows)
             if tried_all or not query.rules.caps or not (len(picks) or (is_capped and scope is whole)):
                 break
             # The caps have used up the pool: go on among the values that still have room.
@@ -120,33 +137,31 @@ class Recommender:
 
     def weights(self, question: Question) -> Floats:
         levels = self.model.placements[question.placement].weights
-        return weights_at(levels, question.query.diversity) * question.user.appetite
+        return weights_at(levels, float(question.query.diversity), question.user.appetite)
 
     def pool(self, question: Question) -> Pool:
         """The scored pool that the first page is picked from."""
-        return self._pool(question, self._match(question, self._first_page(question)))
+        rows, sizes, *_ = self._first_page(question)
+        return Pool(rows, self.score(question, rows), sizes)
 
     def match(self, question: Question) -> Rows:
         """That pool's rows alone."""
-        return self._match(question, self._first_page(question)).rows
+        return self._first_page(question).rows
 
     def score(self, question: Question, rows: Rows) -> Floats:
-        scorer, inputs = self.model.placements[question.placement].scorer, self._inputs[question.placement]
-        with self._candidates(question, rows) as candidates:
-            scores = forward(scorer.network, scorer.bounds, inputs.all_of(candidates), inputs.places)
-            if len(question.user.disliked) or len(question.user.ignored):
-                scores -= objections(candidates)
-        if len(discounts := self.catalogue.inventory.discounts) and question.placement not in BY_DESCRIPTION:
-            scores += discounts.take(rows)
+        stages, user = self._stages[question.placement], question.user
+        scores = forward(stages.layers, self._values(user, question.context, rows, stages.steps), rows)
+        if len(user.disliked) or len(user.ignored):
+            scores -= objections(user, self.catalogue.facets, rows, self._like_disliked(user, rows))
+        has_sigmoid = self.model.placements[question.placement].scorer.sigmoid
         if not question.query.rules.boosts:
-            return sigmoid(scores) if scorer.sigmoid else scores
+            return sigmoid(scores) if has_sigmoid else scores
         boosts = self.catalogue.scopes.of(question.query.rules).log_boosts(rows)
-        return sigmoid(scores) * np.exp(boosts.clip(max=MAX_LOG_BOOST)) if scorer.sigmoid else scores + boosts
+        return sigmoid(scores) * np.exp(boosts.clip(max=MAX_LOG_BOOST)) if has_sigmoid else scores + boosts
 
     def features(self, question: Question, rows: Rows, inputs: Inputs) -> Floats:
         """Rows x features."""
-        with self._candidates(question, rows) as candidates:
-            return inputs.all_of(candidates)[inputs.places].T
+        return self._values(question.user, question.context, rows, inputs.steps)[inputs.places].T
 
     def warm(self) -> None:
         """Compile every loop, and touch the index."""
@@ -159,48 +174,46 @@ class Recommender:
         rules = parse_rules(["group_id=?"], ["category:1"], ["2:category!=?"])
         self.recommend(self.similar(user, Query(rules=rules), items[0]))
 
-    def _select(self, question: Question, pool: Pool, served: Rows, count: int, caps: Caps) -> Rows:
-        """The first rung's weight is doubled until the first page spans as many categories as it should."""
-        catalogue, weights, query = self.catalogue, self.weights(question), question.query
-        least = self.model.placements[question.placement].min_categories
-        places = FIRST_PAGE - len(served) if least and query.diversity >= USUAL_DIVERSITY else 0
+    def _stages_of(self, name: str) -> _Stages:
+        catalogue, placement = self.catalogue, self.model.placements[name]
+        inputs = Inputs(self.model, placement.scorer.features)
+        discounts = _NO_SCORES if name in BY_DESCRIPTION else catalogue.inventory.discounts
+        categories, least = catalogue.named_categories, placement.min_categories
+        return _Stages(
+            Matcher(catalogue, self.index, placement),
+            inputs.steps,
+            boxed(Layers.of(placement.scorer, inputs.places, discounts)),
+            boxed(Selection(catalogue.variety, categories, placement.weights, least)),
+        )
 
-        def picks(count: int) -> Rows:
-            return select(pool, catalogue.variety, ENDS, weights, served, count, caps)
+    def _first_page(self, question: Question) -> Gathered:
+        scope, rungs = self.catalogue.scopes.of(question.query.rules), rung_count(question.query.k)
+        return self._stages[question.placement].matcher.match(
+            question, scope, NO_ROWS, rungs, self._scratch.marks
+        )
 
-        def spans(places: Rows | slice) -> bool:
-            return catalogue.spans(_joined(served, pool.rows[places]), least)
+    def _values(self, user: Profile, context: Profile, rows: Rows, steps: Offsets) -> Floats:
+        return values_of(
+            self._items,
+            steps,
+            rows,
+            self._scratch.slots,
+            user.events,
+            user.history,
+            user.now,
+            user.ranking,
+            context.likes,
+            context.model_likes,
+            context.matching,
+            context.ranking,
+        )
 
-        picked = picks(max(count, places))
-        is_varied = places <= 0 or spans(picked[:places])
-        if is_varied or not spans(slice(pool.sizes[0])) or not catalogue.spans(question.user.likes, least):
-            return picked[:count]
-        while weights[0] < MAX_FIRST_WEIGHT and not spans(picks(places)):
-            weights[0] = max(2 * weights[0], MIN_FIRST_WEIGHT)
-        return picks(count)
-
-    def _first_page(self, question: Question) -> Limits:
-        return Limits(self.catalogue.scopes.of(question.query.rules), NO_ROWS, rung_count(question.query.k))
-
-    def _match(self, question: Question, limits: Limits) -> Gathered:
-        return match(self.catalogue, self.index, question, limits, self._scratch.marks)
-
-    def _pool(self, question: Question, gathered: Gathered) -> Pool:
-        return Pool(gathered.rows, self.score(question, gathered.rows), gathered.sizes)
-
-    @contextmanager
-    def _candidates(self, question: Question, rows: Rows) -> Iterator[Candidates]:
-        catalogue, slots = self.catalogue, self._scratch.slots
-        inventory = catalogue.inventory
-        are_own = not len(inventory.discounts) and not len(inventory.next_variant)
-        model_rows = rows if are_own else inventory.stand_ins.take(rows)
-        assign_slots(slots, rows, model_rows)
-        try:
-            yield Candidates(
-                self.model, catalogue.facets, question.user, question.context, rows, model_rows, slots
-            )
-        finally:
-            clear_slots(slots, rows, model_rows)
+    def _like_disliked(self, user: Profile, rows: Rows) -> Floats:
+        """The likeness of each row's title to those of the user's latest dislikes, summed."""
+        model = self.model
+        known = model.stand_ins[user.disliked[user.disliked < len(model.items)][-RECENT_LIKES:]]
+        root_mean = self._values(user, user._replace(model_likes=known), rows, self._title_steps)[0]
+        return np.asarray(root_mean**2 * len(known))
 
 
 class _Scratch(threading.local):

@@ -119,6 +119,7 @@ def test_the_first_page_seldom_has_three_of_a_family(model):
 
     with_rule = crowded(0.5)
     catalogue.variety = catalogue.variety._replace(crowding=0.0)
+    recommender = Recommender(catalogue)
     assert 5 * with_rule < crowded(0.5) < crowded(0)
 
 

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 
 from divrec.catalogue.items import Catalogue, ItemChange
-from divrec.model.contents import Network
+from divrec.compiled import boxed
+from divrec.model.compact import Compact
+from divrec.model.contents import Network, Scorer
 from divrec.model.events import purchases
 from divrec.ranking.features import content, neighbours, repeats
-from divrec.ranking.features.table import FEATURES
+from divrec.ranking.features.table import FEATURES, Inputs
 from divrec.ranking.question import Query
-from divrec.ranking.score import Inputs, forward
+from divrec.ranking.score import Layers, forward
 from divrec.recommender import Recommender
 
 DAY = 86_400
+FROM_COMPACT_VECTORS = "match", "taste", "user_score", "matching_cosine", "ranking_cosine"
 
 
 def dense(starts, columns, values, width):
@@ -127,9 +130,24 @@ def test_every_feature_equals_its_reference(trained, length, basket, clicks):
 
     expected = reference(catalogue, question, rows)
     for name, column in zip(names, values.T, strict=True):
+        error = 0.02 * np.abs(expected[name]).max() if name in FROM_COMPACT_VECTORS else 2e-4
         np.testing.assert_allclose(
-            column, np.broadcast_to(expected[name], len(rows)), atol=2e-4, err_msg=name
+            column, np.broadcast_to(expected[name], len(rows)), atol=error, err_msg=name
         )
+
+
+def test_compact_vectors_keep_small_rows_and_small_columns():
+    random = np.random.default_rng(0)
+    table = np.float32(
+        random.standard_normal((5000, 7)) * np.logspace(-4, 2, 7) * np.logspace(-3, 0, 5000)[:, None]
+    )
+    table[3] = 0
+
+    codes, row_scales, column_scales = Compact.of(table)
+
+    errors = np.abs(codes * row_scales[:, None] * column_scales - table) / column_scales
+    assert (errors <= 0.005 * np.abs(table / column_scales).max(axis=1, keepdims=True)).all()
+    assert np.abs(codes).max(axis=0).tolist() == [127] * 7
 
 
 @pytest.mark.parametrize(("width", "hidden"), [(1, 0), (4, 3), (15, 24)])
@@ -137,10 +155,12 @@ def test_the_network_equals_its_formula(width, hidden):
     random = np.random.default_rng(0)
     shapes = (width,), (hidden, width), (hidden,), (hidden,)
     network = Network(*(random.standard_normal(shape, np.float32) for shape in shapes))
-    computed, places = random.standard_normal((20, 37), np.float32), random.permutation(20)[:width]
+    computed, places = random.standard_normal((20, 737), np.float32), random.permutation(20)[:width]
     bounds = np.stack([np.full(width, -1), np.linspace(0, 2, width)]).astype(np.float32)
     inputs = computed[places].clip(*bounds[:, :, None])
     expected = network.linear @ inputs + network.output @ np.maximum(
         network.hidden @ inputs + network.bias[:, None], 0
     )
-    np.testing.assert_allclose(forward(network, bounds, computed, places), expected, atol=1e-4)
+    discounts, rows = random.random(900, np.float32), random.permutation(900)[:737].astype(np.int32)
+    layers = boxed(Layers.of(Scorer((), network, bounds), places, discounts))
+    np.testing.assert_allclose(forward(layers, computed, rows), expected + discounts[rows], atol=1e-4)

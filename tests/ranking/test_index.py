@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import faiss
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from divrec.errors import DivrecError
+from divrec.model.compact import Compact
 from divrec.ranking import gpu
-from divrec.ranking.index import CpuIndex, open_index
+from divrec.ranking.index import CpuIndex, best_rows, open_index
 from divrec_training import indexing
 from divrec_training.indexing import approximation, exact_index, kinds
 
@@ -17,12 +20,19 @@ RANDOM = np.random.default_rng(0)
 CENTRES = RANDOM.standard_normal((20, 16), np.float32)
 ITEMS = CENTRES[RANDOM.integers(20, size=5000)] + RANDOM.standard_normal((5000, 16), np.float32) / 2
 QUERIES = CENTRES + RANDOM.standard_normal((20, 16), np.float32) / 2
-EXACT = CpuIndex(exact_index(ITEMS))
+BY_POPULARITY = RANDOM.permutation(5000).astype(np.int32)
+
+
+def cpu(serialised):
+    return CpuIndex(serialised, Compact.of(ITEMS), BY_POPULARITY)
+
+
+EXACT = cpu(exact_index(ITEMS))
 
 
 @pytest.fixture(
     scope="module",
-    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[3:]],
+    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[-7::2]],
     ids=str,
 )
 def index(request):
@@ -34,7 +44,7 @@ def index(request):
         if problem := gpu.problem():
             pytest.skip(problem)
         return gpu.GpuIndex(ITEMS, EXACT.search, lambda: None)
-    return CpuIndex(approximation(request.param, ITEMS, RANDOM.permutation(5000), np.arange(5000), RANDOM))
+    return cpu(approximation(request.param, ITEMS, np.arange(5000), RANDOM))
 
 
 @pytest.mark.parametrize("count", [100, 400, 2100])
@@ -42,10 +52,31 @@ def test_a_search_finds_most_of_the_best(index, count):
     found = []
     for query in QUERIES:
         rows = index.search(query, count)
-        assert len(rows) == count
-        assert len(set(rows[rows >= 0])) == (rows >= 0).sum() > min(count / 2, 500)
+        assert rows.min() >= 0
+        assert count >= len(rows) == len(set(rows)) > min(count / 2, 500)
         found.append(np.isin(np.argsort(-ITEMS @ query)[: min(count // 2, 200)], rows).mean())
     assert np.mean(found) > 0.75
+
+
+def test_a_short_search_is_the_start_of_a_long_one(index):
+    for query in QUERIES:
+        short = index.search(query, 100)
+        assert short[:90].tolist() == index.search(query, 1000)[:90].tolist()
+
+
+@pytest.mark.parametrize("count", [1, 300, 5000, 6000])
+@pytest.mark.parametrize("scale", [1, 0])
+def test_a_flat_search_is_exact_whatever_the_threshold_lets_through(count, scale):
+    for query in scale * QUERIES:
+        scores = ITEMS @ query
+        np.testing.assert_allclose(scores[EXACT.search(query, count)], -np.sort(-scores)[:count], atol=1e-4)
+
+
+@given(st.lists(st.sampled_from([-np.inf, -2.5, -1e-9, 0, 1e-9, 1, 3e8]), max_size=40), st.integers(0, 50))
+def test_the_best_rows_come_first_and_ties_go_to_the_lowest(scores, count):
+    rows = np.arange(len(scores), dtype=np.int32)[::-1].copy()
+    expected = [row for _, row in sorted(zip(np.negative(scores), rows, strict=True))]
+    assert best_rows(rows, np.float32(scores), count).tolist() == expected[:count]
 
 
 def test_searches_from_many_threads_get_their_own_results(index):

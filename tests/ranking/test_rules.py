@@ -109,12 +109,11 @@ def changed(sized_shop):
 def quantised(model, changed):
     """Few probes of many lists, so that searches come short and have to widen."""
     items = model.matching.items
-    kind, by_popularity = (
-        IndexKind(items.shape[1] // 2, lists=32, probes=4),
-        model.by_popularity[: len(items)],
+    kind = IndexKind(items.shape[1] // 2, lists=32, probes=4)
+    index = approximation(kind, items, np.arange(len(items)), np.random.default_rng(0))
+    return Recommender(
+        Catalogue(model, changed[0]), CpuIndex(index, model.matching.compact, model.by_popularity)
     )
-    index = approximation(kind, items, by_popularity, np.arange(len(items)), np.random.default_rng(0))
-    return Recommender(Catalogue(model, changed[0]), CpuIndex(index))
 
 
 def values_of(item, field):

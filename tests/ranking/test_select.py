@@ -131,6 +131,24 @@ def test_a_family_is_held_to_two_places_only_on_the_first_page():
     assert picks.tolist() == [0, 1, 6, 7, 2, 3]
 
 
+def test_factors_count_until_their_gain_is_flat_however_the_list_is_paged():
+    random = np.random.default_rng(0)
+    variety = make_variety(random, 200, 16, "random", facet_weight=0.0)._replace(factor_weight=0.1)
+    pool = Pool(variety.factor_rows, random.random(200, np.float32) / 10, np.array([200] * 3))
+    ends, weights, flat = np.array([10, 20, 50]), np.ones(3, np.float32), variety.without_flat_gains()
+
+    picks, exact = (select(pool, each, ends, weights, NO_ROWS, 50, NO_CAP) for each in (flat, variety))
+
+    assert picks[:20].tolist() == exact[:20].tolist()
+    assert (np.diff(pool.scores[picks[20:]]) <= 0).all()
+    assert not (np.diff(pool.scores[exact[20:]]) <= 0).all()
+    for first in 15, 20, 30:
+        rest = np.setdiff1d(pool.rows, picks[:first])
+        later = Pool(rest, pool.scores[rest], np.array([len(rest)] * 3))
+        page = select(later, flat, ends, weights, picks[:first], 50 - first, NO_CAP)
+        assert rest[page].tolist() == picks[first:].tolist()
+
+
 def test_a_rung_picks_only_from_its_own_part_of_the_pool():
     variety = make_variety(np.random.default_rng(0), 6, 3, "zero", facet_weight=0.0)
     pool = Pool(variety.factor_rows, np.arange(6, dtype=np.float32), np.array([3, 6]))

@@ -16,7 +16,9 @@ from divrec.live.updater import Updater
 from divrec.model.vocabulary import Vocabulary, hash_id
 from divrec.recommender import Ranked
 from divrec.serving import cursor
+from divrec.serving.details import details
 from divrec.serving.pages import warm
+from divrec.serving.reasons import Basis, Reasons
 from divrec.serving.writer import Writer, rounded
 from divrec.settings import Settings
 from divrec.storage import cache
@@ -38,6 +40,38 @@ def test_the_writer_agrees_with_json(first, new, old):
     ]
     assert json.loads(b"[%b]" % text) == expected
     assert coverage == len(first.category_counts(set(ids) & set(first.items)))
+
+
+@given(
+    st.text(min_size=1), st.lists(st.text(), min_size=3, max_size=3), st.sets(st.text(min_size=1), max_size=3)
+)
+def test_details_keep_any_text_as_it_is(first, new_id, titles, categories):
+    new_id, (liked, edited, plain) = (
+        f"new {new_id}",
+        (first.items[row] for row in first.model.by_popularity[:3]),
+    )
+    changes = {new_id: ItemChange(None, sorted(categories), titles[0]), edited: ItemChange(title=titles[1])}
+    catalogue = Catalogue(first.model, changes | {liked: ItemChange(title=titles[2])})
+    rows, (liked_row, new_row) = catalogue.find([new_id, edited, plain, "?"]), catalogue.rows([liked, new_id])
+    bases = np.array([Basis.NEW, Basis.TOGETHER, Basis.SIMILAR, Basis.GIVEN])
+    supporters = np.int32([[-1] * 3, [liked_row, new_row, -1], [new_row, -1, -1], [-1] * 3])
+
+    members = details(catalogue, Writer(catalogue), Reasons(bases, supporters), rows, rows[:0])
+
+    items = [json.loads(b"{%b}" % each[1:]) for each in members.each()]
+    assert [item["title"] for item in items] == [*titles[:2], catalogue.title(rows[2]), ""]
+    assert [item["categories"] for item in items] == [
+        sorted(categories),
+        first.categories[edited],
+        first.categories[plain],
+        [],
+    ]
+    assert [(item["reason"]["text"], item["reason"]["because_of"]) for item in items] == [
+        ("New in the catalogue", []),
+        (f"Often chosen together with {titles[2] or liked}", [liked, new_id]),
+        (f"Similar to {titles[0] or new_id}", [new_id]),
+        ("One of your candidates", []),
+    ]
 
 
 @given(st.lists(st.text(), min_size=1, max_size=30), st.data())

@@ -8,12 +8,12 @@ import pytest
 
 from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.catalogue.terms import terms_of
-from divrec.model.arrays import NO_ROWS, Ragged
+from divrec.model.arrays import Ragged
 from divrec.model.events import purchases
 from divrec.model.vocabulary import Vocabulary
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
-from divrec.serving.reasons import details
+from divrec.serving.reasons import Basis, reasons_for
 from divrec.serving.rerank import rerank
 from divrec_training.evaluation.validation import refit_fault
 from divrec_training.graph import Holdout
@@ -151,7 +151,8 @@ def test_ignored_impressions_lower_an_item_until_it_gets_a_response(store):
         return store.listed(store.user(0, *((name, top) for name in types)), k=300, diversity=0).index(top)
 
     assert place("impression") == 0
-    assert place(*["impression"] * 8) > 10 > place(*["impression"] * 8, "click")
+    assert place(*["impression"] * 8) > 10
+    assert place(*["impression"] * 8, "click") == place("click") < place(*["impression"] * 8)
 
 
 def test_dislikes_push_their_aisle_away(store):
@@ -223,8 +224,10 @@ def test_reasons_do_not_cite_what_everyone_buys(store):
     cited = Counter()
     for number in range(40):
         question = store.recommender.question(store.user(number), Query())
-        for item in details(store.catalogue, question, store.recommender.recommend(question).rows, NO_ROWS):
-            cited.update(item["reason"]["because_of"] if item["reason"]["basis"] == "together" else [])
+        bases, supporters = reasons_for(store.catalogue, question, store.recommender.recommend(question).rows)
+        cited.update(
+            store.catalogue.item_id(row) for row in supporters[bases == Basis.TOGETHER].flat if row >= 0
+        )
     assert (cited.total() > 100, cited["bananas"]) == (True, 0)
 
 

@@ -18,6 +18,7 @@ from divrec.recommender import Recommender
 
 EXACT_UP_TO = 3000
 LISTS_FROM, LIST_SIZE, MAX_LISTS = 30_000, 256, 8192
+PROBED_SHARES = np.geomspace(1 / 128, 1 / 2, 25).tolist()
 MAX_RECALL_LOSS = 0.005
 MAX_SHORT = 0.01
 TRAINING_ITEMS = 10_000
@@ -32,14 +33,14 @@ def exact_index(items: Floats) -> NDArray[np.uint8]:
 
 
 class IndexKind(NamedTuple):
-    """4-bit product quantisation, scanned whole or in the `probes` most promising of `lists` clusters."""
+    """4-bit product quantisation, scanned in the `probes` most promising of `lists` clusters."""
 
     parts: int
-    lists: int = 0
-    probes: int = 0
+    lists: int = 1
+    probes: int = 1
 
     def __str__(self) -> str:
-        return f"IVF{self.lists} (nprobe {self.probes}), " * bool(self.lists) + f"PQ{self.parts}x4 FastScan"
+        return f"IVF{self.lists} (nprobe {self.probes}), " * (self.lists > 1) + f"PQ{self.parts}x4 FastScan"
 
 
 def kinds(width: int, item_count: int) -> list[IndexKind]:
@@ -48,7 +49,7 @@ def kinds(width: int, item_count: int) -> list[IndexKind]:
     if item_count < LISTS_FROM:
         return [IndexKind(parts) for parts in sizes]
     lists = min(2 ** round(np.log2(item_count / LIST_SIZE)), MAX_LISTS)
-    probed = [IndexKind(width, lists, lists // share) for share in (64, 32, 16, 8, 4, 2)]
+    probed = [IndexKind(width, lists, max(round(lists * share), 1)) for share in PROBED_SHARES]
     return probed + [IndexKind(parts) for parts in sizes]
 
 
@@ -62,12 +63,14 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
         exact = Recommender(catalogue)
         retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
         baseline = _expected_hits(exact, checked)
-        build = cache(lambda kind: approximation(kind, items, model.by_popularity, retrieved, random))
+        build = cache(lambda kind: approximation(kind, items, retrieved, random))
         for kind in kinds(items.shape[1], len(items)):
             index = _with_probes(build(kind._replace(probes=1)), kind)
-            search = CpuIndex(index)
+            search = CpuIndex(index, model.matching.compact, model.by_popularity)
             # A short search is repeated more widely, which would hide a slow index behind a good recall.
-            shorts = [search.search(model.matching.users[user], USUAL_COUNT)[-1] < 0 for user in checked]
+            shorts = [
+                len(search.search(model.matching.users[user], USUAL_COUNT)) < USUAL_COUNT for user in checked
+            ]
             if np.mean(shorts) > MAX_SHORT:
                 continue
             hits = _expected_hits(Recommender(catalogue, search), checked)
@@ -78,41 +81,32 @@ def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, d
 
 def _with_probes(serialised: NDArray[np.uint8], kind: IndexKind) -> NDArray[np.uint8]:
     index = faiss.deserialize_index(serialised)
-    if kind.lists:
-        faiss.extract_index_ivf(index).nprobe = kind.probes
+    faiss.extract_index_ivf(index).nprobe = kind.probes
     return _serialised(index)
 
 
 def approximation(
     kind: IndexKind,
     items: Floats,
-    by_popularity: Rows,
-    retrieved: NDArray[np.int64],
+    retrieved: Rows,
     random: np.random.Generator,
 ) -> NDArray[np.uint8]:
-    """Codes are fitted to items that searches have `retrieved`, not to the long tail.
-
-    Popular items are scanned first: they set a high bar early, which halves the work of keeping the best.
-    """
+    """Codes are fitted to items that searches have `retrieved`, not to the long tail."""
     width, examples = items.shape[1], items[random.choice(retrieved, TRAINING_ITEMS)]
     rotation = faiss.RandomRotationMatrix(width, width)
     rotation.init(0)
-    if kind.lists:
-        # Clusters are formed by distance, which keeps them compact, and then probed by inner product.
-        means = faiss.Kmeans(width, kind.lists, niter=8, min_points_per_centroid=1)
-        means.train(rotation.apply(np.vstack([examples[::4], random.choice(items, 40 * kind.lists)])))
-        probed = faiss.IndexFlatIP(width)
-        probed.add(means.centroids)
-        codes = faiss.IndexIVFPQFastScan(
-            means.index, width, kind.lists, kind.parts, 4, faiss.METRIC_INNER_PRODUCT
-        )
-    else:
-        codes = faiss.IndexIDMap(faiss.IndexPQFastScan(width, kind.parts, 4, faiss.METRIC_INNER_PRODUCT))
+    # Clusters are formed by distance, which keeps them compact, and then probed by inner product.
+    means = faiss.Kmeans(width, kind.lists, niter=8, min_points_per_centroid=1)
+    means.train(rotation.apply(np.vstack([examples[::4], random.choice(items, 40 * kind.lists)])))
+    probed = faiss.IndexFlatIP(width)
+    probed.add(means.centroids)
+    codes = faiss.IndexIVFPQFastScan(
+        means.index, width, kind.lists, kind.parts, 4, faiss.METRIC_INNER_PRODUCT
+    )
     index = faiss.IndexPreTransform(rotation, codes)
     index.train(examples)
-    index.add_with_ids(items[by_popularity], by_popularity.astype(np.int64))
-    if kind.lists:
-        codes.quantizer, codes.nprobe = probed, kind.probes
+    index.add(items)
+    codes.quantizer, codes.nprobe = probed, kind.probes
     return _serialised(index)
 
 

@@ -13,11 +13,11 @@ from divrec.catalogue.paths import parents_of, with_categories
 from divrec.catalogue.scope import Scopes
 from divrec.catalogue.terms import look_up, terms_of
 from divrec.catalogue.variants import link_variants
-from divrec.compiled import compiled
 from divrec.model.arrays import Ragged, Rows, extended
 from divrec.model.attributes import CATEGORY, GROUP, Record, Value, attributes_in, record_of
 from divrec.model.contents import Model
 from divrec.ranking.facets import Description, Weighted, facet_rows
+from divrec.ranking.first_page import Categories
 from divrec.ranking.question import Facets, Inventory
 from divrec.ranking.select import Variety
 
@@ -51,7 +51,7 @@ class Catalogue:
         """Ids that are no item, and that the shop has called unavailable."""
         self._new_rows: dict[str, int] = {}
         self._category_rows = {model.categories[row]: row for row in range(len(model.categories))}
-        self._category_names = {row: name for name, row in self._category_rows.items()}
+        self.names_of_categories = {row: name for name, row in self._category_rows.items()}
         self._paths = with_categories({}, self._category_rows)
         self.fields = Fields(model)
         self._available, self._alike = model.offered, model.stand_ins
@@ -61,8 +61,10 @@ class Catalogue:
         categories, kernel = model.item_categories, model.kernel
         self.facets = Facets(categories, count, categories, model.terms.of_items, model.terms.norms)
         self._most_categories = float(np.quantile(categories.lengths, 0.95, method="higher"))
-        self._parents = parents_of(self._category_names, count)
-        self.variety = Variety.of(kernel, model.stand_ins, self.facet_rows(kernel.facets))
+        self._parents = parents_of(self.names_of_categories, count)
+        self.variety = Variety.of(
+            kernel, model.stand_ins, self.facet_rows(kernel.facets)
+        ).without_flat_gains()
         self._index_categories()
         # As trained, so that an item's stand-in does not depend on the order of the changes.
         self._peers = Ragged(self._places.starts, self._by_popularity[self._places.values])
@@ -122,12 +124,12 @@ class Catalogue:
         return self.retitled[row] if row in self.retitled else self._trained_title(row)
 
     def category_names(self, row: int) -> list[str]:
-        names = self._category_names
+        names = self.names_of_categories
         return [names[category] for category in self.categories.at(row).tolist() if category in names]
 
-    def spans(self, rows: Rows, count: int) -> bool:
-        """Whether these items have so many categories between them. Clusters are none."""
-        return _spans(self.categories, len(self.model.categories), self._trained_count, rows, count)
+    @property
+    def named_categories(self) -> Categories:
+        return Categories(self.categories, len(self.model.categories), self._trained_count)
 
     def attributes(self, row: int) -> dict[str, Value]:
         return attributes_in(self.fields.record(row))
@@ -205,10 +207,10 @@ class Catalogue:
         count, trained, present = self.category_count, self.model.item_categories, self.categories
         named = dict.fromkeys(name for change in changes.values() for name in change.categories or ())
         if fresh := dict(enumerate((name for name in named if name not in self._category_rows), count)):
-            self._category_names = self._category_names | fresh
-            self._category_rows = {name: row for row, name in self._category_names.items()}
+            self.names_of_categories = self.names_of_categories | fresh
+            self._category_rows = {name: row for row, name in self.names_of_categories.items()}
             self._paths = with_categories(self._paths, fresh.values())
-            self._parents = parents_of(self._category_names, count + len(fresh))
+            self._parents = parents_of(self.names_of_categories, count + len(fresh))
         lists = {}
         for row, change in changes.items():
             if change.categories is not None:
@@ -304,15 +306,3 @@ class Catalogue:
             category_leaders=self._by_popularity[np.unique(best_places)],
         )
         self.variety = self.variety._replace(factor_rows=stand_ins)
-
-
-@compiled
-def _spans(categories: Ragged, first_cluster: int, end_cluster: int, rows: Rows, count: int) -> bool:
-    found = [np.int32(0) for _ in range(0)]
-    for row in rows:
-        for category in categories.values[categories.starts[row] : categories.starts[row + 1]]:
-            if not first_cluster <= category < end_cluster and category not in found:
-                found.append(category)
-                if len(found) >= count:
-                    return True
-    return False

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from divrec.catalogue.fields import Fields, Numbering
 from divrec.catalogue.paths import path_of
+from divrec.compiled import Box, boxed
 from divrec.errors import DivrecError
 from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
 from divrec.model.attributes import CATEGORY, LARGEST_NUMBER, key_of
@@ -24,7 +25,7 @@ from divrec.ranking.conditions import (
     log_factors,
     passing,
 )
-from divrec.ranking.gather import CHOICE
+from divrec.ranking.gather import CHOICE, Limits
 from divrec.ranking.rules import Condition, Rules, number_in
 
 KEPT_SCOPES = 256
@@ -123,6 +124,10 @@ class Scope:
 
         found = among(self._rows(2 * RESERVE_ROWS))
         return found if 2 * len(found) >= RESERVE_ROWS else among(self.popular_rows)
+
+    @cached_property
+    def limits(self) -> Box[Limits]:
+        return boxed(Limits(self.conditions, self.caps, self.reserve))
 
     def after(self, served: Rows) -> "Scope":
         """Also without the values that these items have filled up."""

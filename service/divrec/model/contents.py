@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.attributes import Attributes
+from divrec.model.compact import Compact
 from divrec.model.events import EventRules, Events, Export
 from divrec.model.exported import ExportedItems
 from divrec.model.vocabulary import Texts, Vocabulary
@@ -50,6 +51,10 @@ class Embedding:
     """For least squares, the regularised Gram matrix of `items`, which is diagonal."""
     confidence: float = 0.0
     """For least squares, the average like's boost."""
+
+    @cached_property
+    def compact(self) -> Compact:
+        return Compact.of(self.items)
 
 
 class Neighbours(NamedTuple):
@@ -200,4 +205,4 @@ class Model:
         return np.asarray((self.stand_ins != rows) & ((groups < 0) | (groups[self.stand_ins] != groups)))
 
     def events_of(self, user_row: int) -> Events:
-        return self.events[self.event_starts[user_row] : self.event_starts[user_row + 1]]
+        return self.events[self.event_starts.item(user_row) : self.event_starts.item(user_row + 1)]

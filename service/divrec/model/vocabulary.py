@@ -1,5 +1,6 @@
 """Strings kept in flat arrays, so that a million of them can be memory-mapped and shared."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,7 @@ class Texts:
         return text
 
     def value(self, row: int) -> Any:
-        return orjson.loads(self.encoded.data[self.starts[row] : self.starts[row + 1]])
+        return orjson.loads(self.encoded.data[self.starts.item(row) : self.starts.item(row + 1)])
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,10 @@ class Vocabulary:
         return self.ids[row]
 
     def row(self, id_: str) -> int | None:
-        wanted = np.uint64(hash_id(id_))
-        at = self.hashes.searchsorted(wanted)
-        while at < len(self.hashes) and self.hashes[at] == wanted:
-            if self.ids[row := int(self.hash_rows[at])] == id_:
+        wanted, hashes = hash_id(id_), self.hashes.data
+        at = bisect_left(hashes, wanted)
+        while at < len(hashes) and hashes[at] == wanted:
+            if self.ids[row := self.hash_rows.item(at)] == id_:
                 return row
             at += 1
         return None

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.compiled import compiled, prefetch
+from divrec.compiled import compiled, inlined, prefetch
 from divrec.model.arrays import Floats, Ragged, Rows
 
 Doubles = NDArray[np.float64]
 RULED_OUT = -np.inf
-_AHEAD, _BATCH = 8, 512
+_AHEAD = 8
 
 
 class Values(NamedTuple):
@@ -53,36 +53,47 @@ def edges_around(keys: Sequence[float] | Doubles) -> Doubles:
     return np.sort(np.append(keys, np.nextafter(keys, np.inf)))
 
 
-@compiled
-def log_factors(conditions: Conditions, rows: Rows) -> Floats:
+@inlined
+def log_factor(conditions: Conditions, row: int) -> np.float32:
     """Row -1 is an unknown item, which has no values."""
     ((starts, pairs), (changed_starts, changed_pairs)), clauses, edges = conditions
+    result, first, end = np.float32(0), 0, 0
+    if 0 <= row < len(changed_starts) - 1:
+        first, end = changed_starts[row], changed_starts[row + 1]
+    is_changed = first < end
+    if not is_changed and 0 <= row < len(starts) - 1:
+        first, end = starts[row], starts[row + 1]
+    for clause in range(len(clauses)):
+        is_inside = False
+        for at in range(first, end):
+            pair = changed_pairs[at] if is_changed else pairs[at]
+            if pair.real == clauses[clause, 0]:
+                low, size = int(clauses[clause, 1]), int(clauses[clause, 2] - clauses[clause, 1])
+                while size > 1:
+                    low += size // 2 * (edges[low + size // 2] <= pair.imag)
+                    size -= size // 2
+                is_inside |= (low + (edges[low] <= pair.imag)) % 2 == 1
+        result += np.float32(clauses[clause, 4 - is_inside])
+    return result
+
+
+@inlined
+def prefetch_values(conditions: Conditions, rows: Rows, place: int) -> None:
+    """Rows are scattered through memory, so later ones are asked for while the one at `place` is read."""
+    starts, pairs = conditions.values.trained
+    prefetch(starts, rows[min(place + 2 * _AHEAD, len(rows) - 1)])
+    later = rows[min(place + _AHEAD, len(rows) - 1)]
+    if 0 <= later < len(starts) - 1:
+        prefetch(pairs, starts[later])
+        prefetch(pairs, starts[later + 1] - 1)
+
+
+@compiled
+def log_factors(conditions: Conditions, rows: Rows) -> Floats:
     result = np.zeros(len(rows), np.float32)
-    # All in one function: handing these arrays to another would cost three times the test itself.
-    for place in range(len(rows) if len(clauses) else 0):
-        # Rows are scattered through memory, so later ones are asked for while this one is read.
-        prefetch(starts, rows[min(place + 2 * _AHEAD, len(rows) - 1)])
-        later = rows[min(place + _AHEAD, len(rows) - 1)]
-        if 0 <= later < len(starts) - 1:
-            prefetch(pairs, starts[later])
-            prefetch(pairs, starts[later + 1] - 1)
-        row, first, end = rows[place], 0, 0
-        if 0 <= row < len(changed_starts) - 1:
-            first, end = changed_starts[row], changed_starts[row + 1]
-        is_changed = first < end
-        if not is_changed and 0 <= row < len(starts) - 1:
-            first, end = starts[row], starts[row + 1]
-        for clause in range(len(clauses)):
-            is_inside = False
-            for at in range(first, end):
-                pair = changed_pairs[at] if is_changed else pairs[at]
-                if pair.real == clauses[clause, 0]:
-                    low, size = int(clauses[clause, 1]), int(clauses[clause, 2] - clauses[clause, 1])
-                    while size > 1:
-                        low += size // 2 * (edges[low + size // 2] <= pair.imag)
-                        size -= size // 2
-                    is_inside |= (low + (edges[low] <= pair.imag)) % 2 == 1
-            result[place] += clauses[clause, 4 - is_inside]
+    for place in range(len(rows) if len(conditions.clauses) else 0):
+        prefetch_values(conditions, rows, place)
+        result[place] = log_factor(conditions, rows[place])
     return result
 
 
@@ -90,10 +101,10 @@ def log_factors(conditions: Conditions, rows: Rows) -> Floats:
 def passing(conditions: Conditions, rows: Rows, most: int) -> Rows:
     """The first `most` of these that are not ruled out."""
     found, size = np.empty(min(len(rows), most), np.int32), 0
-    for first in range(0, len(rows), _BATCH):
-        for at, factor in enumerate(log_factors(conditions, rows[first : first + _BATCH])):
-            if size == len(found):
-                return found
-            found[size] = rows[first + at]
-            size += factor > RULED_OUT
+    for place in range(len(rows)):
+        if size == len(found):
+            return found
+        prefetch_values(conditions, rows, place)
+        found[size] = rows[place]
+        size += int(log_factor(conditions, rows[place]) > RULED_OUT)
     return found[:size].copy()

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.compiled import compiled
+from divrec.compiled import Box, compiled
 from divrec.model.arrays import Flags, Offsets, Rows
-from divrec.ranking.caps import Caps, within
-from divrec.ranking.eligibility import OWN, Eligibility, Marks, mark, variants_for
+from divrec.ranking.caps import Caps, takes_room
+from divrec.ranking.conditions import Conditions, prefetch_values
+from divrec.ranking.eligibility import OWN, Eligibility, Marks, mark, variant_for
 from divrec.ranking.question import Inventory
 from divrec.ranking.rungs import ENDS, POOL_SIZES
 from divrec.ranking.sources import LATEST_ITEMS, NEIGHBOUR_REACH
@@ -20,18 +21,23 @@ _PRESENT, _COUNTED = 16, 32
 _NEW_IN_A_TURN = 4
 # Under a narrow filter, a source gives up after this many times its share.
 _PATIENCE = 32
-# Candidates are tested at least this many at a time.
-_BATCH = 64
 # A pool should fill a list this many times as long under caps this many times as wide, to leave a choice.
 CHOICE = 2
 
 
 class Sources(NamedTuple):
-    lists: tuple[Rows, ...]
-    """The first is of boosted items, and the last in use fills the pool."""
+    """A placement's, in one catalogue."""
+
+    inventory: Inventory
     shares: NDArray[np.float64]
+    """The first is for boosted items."""
     are_neighbours: Flags
     new_share: float
+
+
+class Limits(NamedTuple):
+    conditions: Conditions
+    caps: Caps
     reserve: Rows
     """Items of many different values, for when the caps leave too little of the pool."""
 
@@ -48,67 +54,81 @@ class Gathered(NamedTuple):
 
 @compiled
 def gather(
-    sources: Sources, eligibility: Eligibility, caps: Caps, served: Rows, rungs: int, marks: Marks
-) -> Gathered:
-    """`served` items take up their room in the pool without being in it, so a next page sees the same pool.
-    New items queue behind their stand-ins."""
-    lists, shares, are_neighbours, new_share, reserve = sources
-    inventory = eligibility.inventory
+    sources: Box[Sources],
+    limits: Box[Limits],
+    lists: tuple[Rows, ...],
+    boosted_share: float,
+    eligibility: Eligibility,
+    served: Rows,
+    rungs: int,
+    marks: Marks,
+) -> tuple[Rows, Offsets, bool, bool]:
+    """The fields of `Gathered`, from a list for each source. The last one fills the pool.
+
+    `served` items take up their room in the pool without being in it, so a next page sees the same pool.
+    New items queue behind their stand-ins.
+    """
+    (inventory, shares, are_neighbours, new_share), (conditions, caps, reserve) = sources.value, limits.value
     stand_ins, next_new, leads = inventory.stand_ins, inventory.next_new, inventory.leads
     has_new, has_groups = len(inventory.discounts) > 0, len(inventory.next_variant) > 0
-    has_boosts, largest = shares[0] > 0, POOL_SIZES[rungs - 1]
-    room = int((shares.sum() + 1) * largest) + len(shares) + 2 + _BATCH + (2 + CHOICE) * ENDS[rungs - 1]
+    only_own, largest, total_share = eligibility.only_own, POOL_SIZES[rungs - 1], boosted_share
+    for share in shares:
+        total_share += share
+    room = int((total_share + 1) * largest) + len(shares) + 2 + (2 + CHOICE) * ENDS[rungs - 1]
     rows, counted, sizes = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(rungs, np.int64)
     size = matched = 0
 
     def lead_of(row: int) -> int:
-        return leads[row] if has_groups else row
+        return int(np.uint32(leads[row] if has_groups else row))
+
+    def eligible(row: int) -> int:
+        return variant_for(inventory, conditions, marks, int(row), only_own, boosted_share > 0)
 
     def add(row: int, marked: int) -> bool:
         """Whether the pool has grown."""
         lead = lead_of(row)
-        rows[size], was = row, marks[lead]
+        rows[np.uint64(size)], was = row, marks[lead]
         marks[lead] |= marked
         return not was & _PRESENT
 
-    mark(eligibility, marks)
+    mark(inventory, eligibility, marks)
     for row in served:
         marks[lead_of(row)] |= _PRESENT
     places, taken = np.zeros(len(shares), np.int64), np.zeros(len(shares), np.int64)
-    # For each source, the variants of the batch that it is in, and where that starts.
-    batches, firsts = [served[:0] for _ in shares], np.zeros(len(shares), np.int64)
-    leaders = variants_for(eligibility, marks, inventory.category_leaders[: ENDS[rungs - 1]], has_boosts)
-    waiting, rooms = [np.int32(0) for _ in range(0)], caps.limits * np.int32(CHOICE)
+    waiting, rooms = [np.int32(0) for _ in range(0)], np.empty(len(caps.limits), np.int32)
+    for value, limit in enumerate(caps.limits):
+        rooms[value] = CHOICE * limit
     new = reached = head = in_turn = supply = supplied = reserved = 0
     for rung in range(rungs):
         for source in range(len(shares)):
             ranked, at, count = lists[source], places[source], taken[source]
-            batch, first = batches[source], firsts[source]
-            quota, fill = shares[source] * POOL_SIZES[rung], POOL_SIZES[rung] * (source == len(shares) - 1)
+            quota = (shares[source] if source else boosted_share) * POOL_SIZES[rung]
+            fill = POOL_SIZES[rung] * (source == len(shares) - 1)
             # A rung reads no further than it could if it were the last, so that k changes no rung.
             end = int(_PATIENCE * quota) + len(eligibility.blocked) + 1
             if are_neighbours[source]:
                 end = LATEST_ITEMS + NEIGHBOUR_REACH * int(quota)
             end = len(ranked) if fill else min(len(ranked), end)
             while at < end and (count < quota or matched < fill):
-                if at == first + len(batch):
-                    ahead = max(int(shares[source] * largest) - count, fill - matched, 0) + _BATCH
-                    batch, first = variants_for(eligibility, marks, ranked[at : at + ahead], has_boosts), at
-                row, variant, at = ranked[at], batch[at - first], at + 1
-                if row >= 0 and (has_new or has_groups):
-                    if stand_ins[row] == row:
-                        if next_new[row] >= 0:
+                if len(conditions.clauses):
+                    prefetch_values(conditions, ranked, at)
+                row, at = ranked[np.uint64(at)], at + 1
+                if has_new or has_groups:
+                    if stand_ins[np.uint32(row)] == row:
+                        if next_new[np.uint32(row)] >= 0:
                             waiting.append(next_new[row])
                     # Only a boost or the user's own choice speaks for an item without events.
                     elif source and not marks[row] & OWN:
                         continue
+                variant = eligible(row)
                 if variant >= 0:
                     count += 1
-                    counted[matched] = variant
+                    counted[np.uint64(matched)] = variant
                     matched += not marks[lead_of(variant)] & _COUNTED
                     size += add(variant, _PRESENT | _COUNTED)
-            places[source], taken[source], batches[source], firsts[source] = at, count, batch, first
-        for variant in leaders[reached : ENDS[rung]]:
+            places[source], taken[source] = at, count
+        while reached < min(ENDS[rung], len(inventory.category_leaders)):
+            variant, reached = eligible(inventory.category_leaders[reached]), reached + 1
             if variant >= 0:
                 size += add(variant, _PRESENT)
         while head < len(waiting) and (new < new_share * ENDS[rung] or matched + new < ENDS[rung]):
@@ -119,35 +139,37 @@ def gather(
                 head, in_turn = head + 1, 0
                 if next_new[row] >= 0:
                     waiting.append(next_new[row])
-            if not marks[lead_of(row)] & _COUNTED:
-                variant = variants_for(eligibility, marks, np.full(1, row, np.int32), has_boosts)[0]
-                if variant >= 0:
-                    new += 1
-                    size += add(variant, _PRESENT | _COUNTED)
+            variant = -1 if marks[lead_of(row)] & _COUNTED else eligible(row)
+            if variant >= 0:
+                new += 1
+                size += add(variant, _PRESENT | _COUNTED)
         if len(rooms) and matched >= POOL_SIZES[rung]:
-            supply, supplied = supply + len(within(caps, rooms, counted[supplied:matched], room)), matched
+            while supplied < matched:
+                supply, supplied = supply + takes_room(caps, rooms, counted[supplied]), supplied + 1
             while reserved < len(reserve) and supply < CHOICE * ENDS[rung]:
-                more = variants_for(eligibility, marks, reserve[reserved : reserved + _BATCH], has_boosts)
-                more = np.array([row for row in more if row >= 0 and not marks[lead_of(row)] & _COUNTED])
-                for variant in within(caps, rooms, more, _BATCH):
+                variant, reserved = eligible(reserve[reserved]), reserved + 1
+                if (
+                    variant >= 0
+                    and not marks[lead_of(variant)] & _COUNTED
+                    and takes_room(caps, rooms, variant)
+                ):
                     supply += 1
                     size += add(variant, _PRESENT | _COUNTED)
-                reserved += _BATCH
-        reached, sizes[rung] = ENDS[rung], size
+        sizes[rung] = size
     for touched in (served, eligibility.blocked, eligibility.disliked, eligibility.own, rows[:size]):
         for row in touched:
-            marks[row] = marks[lead_of(row)] = 0
+            marks[np.uint32(row)] = marks[lead_of(row)] = 0
     is_full = matched >= largest
-    return Gathered(rows[:size], sizes, is_full, not is_full and not has_groups and head == len(waiting))
+    return rows[:size], sizes, is_full, not is_full and not has_groups and head == len(waiting)
 
 
 @compiled
-def available_stand_ins(inventory: Inventory, rows: Rows, marks: Marks) -> Rows:
+def available_stand_ins(available: Flags, stand_ins: Rows, rows: Rows, marks: Marks) -> Rows:
     """The distinct stand-ins of those of `rows` that are available, in their order."""
     found, size = np.empty(len(rows) + 1, np.int32), 0
     for row in rows:
-        found[size] = stand_in = inventory.stand_ins[row]
-        is_first = inventory.available[row] & (marks[stand_in] == 0)
+        found[size] = stand_in = stand_ins[row]
+        is_first = available[row] & (marks[stand_in] == 0)
         marks[stand_in] |= is_first
         size += is_first
     for row in found[:size]:

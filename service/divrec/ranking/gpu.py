@@ -12,7 +12,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from divrec.model.arrays import Floats, Offsets
+from divrec.model.arrays import Floats, Rows
 from divrec.probe import failure_of
 
 MAX_RESULTS = 2048
@@ -52,22 +52,22 @@ class GpuIndex:
     def __init__(
         self,
         items: Floats,
-        long_search: Callable[[Floats, int], Offsets],
+        long_search: Callable[[Floats, int], Rows],
         on_long_search: Callable[[], None],
         new_index: Callable[[int], Any] = flat_on_gpu,
     ) -> None:
         self._long_search, self._on_long_search = long_search, on_long_search
-        self._waiting: deque[tuple[Floats, int, Future[Offsets]]] = deque()
+        self._waiting: deque[tuple[Floats, int, Future[Rows]]] = deque()
         # Held in a list, so that the owner thread can be the one to free it.
         self._held = [_owner().submit(new_index, items.shape[1]).result()]
         weakref.finalize(self, _owner().submit, self._held.clear).atexit = False
         _owner().submit(self._held[0].add, items).result()
 
-    def search(self, vector: Floats, count: int) -> Offsets:
+    def search(self, vector: Floats, count: int) -> Rows:
         if count > MAX_RESULTS:
             self._on_long_search()
             return self._long_search(vector, count)
-        result: Future[Offsets] = Future()
+        result: Future[Rows] = Future()
         self._waiting.append((vector, count, result))
         _owner().submit(self._search_waiting)
         return result.result()
@@ -83,7 +83,7 @@ class GpuIndex:
                 result.set_exception(error)
         else:
             for rows, count, result in zip(found, counts, results, strict=True):
-                result.set_result(rows[:count])
+                result.set_result(rows[rows >= 0][:count].astype(np.int32))
 
 
 @cache

@@ -5,6 +5,7 @@ from bisect import bisect_left
 
 import numpy as np
 
+from divrec.compiled import compiled
 from divrec.model.arrays import Floats
 from divrec.model.contents import RUNG_ENDS
 
@@ -18,8 +19,15 @@ def rung_count(length: int) -> int:
     return bisect_left(RUNG_ENDS, length) + 1
 
 
-def weights_at(levels: Floats, diversity: float) -> Floats:
-    """Each rung's weight of variety: 0 at diversity 0, `levels[0]` at 0.5 and `levels[1]` at 1."""
-    if diversity <= 0.5:
-        return np.asarray(levels[0] * (2 * diversity))
-    return np.asarray(levels[0] + (levels[1] - levels[0]) * (2 * diversity - 1))
+@compiled
+def weights_at(levels: Floats, diversity: float, appetite: float) -> Floats:
+    """Each rung's weight of variety: 0 at diversity 0, `levels[0]` at 0.5 and `levels[1]` at 1; times the
+    user's appetite."""
+    weights, lower, upper = (
+        np.empty(levels.shape[1], np.float32),
+        min(2 * diversity, 1),
+        max(2 * diversity - 1, 0),
+    )
+    for rung in range(len(weights)):
+        weights[rung] = appetite * (lower * levels[0, rung] + upper * (levels[1, rung] - levels[0, rung]))
+    return weights

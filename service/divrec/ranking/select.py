@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from divrec.compiled import compiled
+from divrec.compiled import compiled, prefetch
 from divrec.model.arrays import Floats, Offsets, Rows
 from divrec.model.contents import Kernel
 from divrec.ranking.caps import Caps
 from divrec.ranking.facets import FAMILY_COUNT, TITLE, Weighted
 from divrec.ranking.rungs import MAX_K
+from divrec.ranking.tournament import NO_KEY, build, key_of, place_of, update, width_for
 
 VALUE_RIDGE = 1e-6
 # What the (n+1)th item with a value adds to that value's log-determinant; the first adds 1.
@@ -29,8 +30,9 @@ VALUE_GAINS /= VALUE_GAINS[0]
 FAMILY_PLACES, CROWDING = 2, 2.5
 # Loops over a rank that is known when compiling become a few vector instructions. Any other rank works too.
 FAST_RANK = 16
-_LARGE_FALL = 0.1
-_BLOCK, _UNITS, _PLACES, _GONE = 32, 2.0**24, 2**20, 1 - 2**63
+# Beside a new category's gain of 1, a gain from the factors that is below this changes almost no pick.
+FLAT_GAIN = 0.06
+_LARGE_FALL, _AHEAD = 0.1, 8
 
 
 class Variety(NamedTuple):
@@ -46,12 +48,19 @@ class Variety(NamedTuple):
     value_count: int
     crowding: float
     """What an item loses on the first page once its family has its places there."""
+    factor_places: int = MAX_K
+    """Rungs that start after this many items leave the factors out."""
 
     @classmethod
     def of(cls, kernel: Kernel, factor_rows: Rows, facets: Weighted) -> "Variety":
         max_square = float(np.vecdot(kernel.factors, kernel.factors).max(initial=0))
         low_rank = kernel.factors, factor_rows, kernel.ridge, kernel.factor_weight, max_square
         return cls(*low_rank, facets, facets.value_count, CROWDING * kernel.facets.get(TITLE, 0.0))
+
+    def without_flat_gains(self) -> "Variety":
+        """Over a list of n items, a' M^-1 a is at most rank / n on average."""
+        places = self.factors.shape[1] / np.expm1(FLAT_GAIN / max(self.factor_weight, FLAT_GAIN / 20))
+        return self._replace(factor_places=int(min(places, MAX_K)))
 
 
 class Pool(NamedTuple):
@@ -68,8 +77,7 @@ def select(
     """Places in the pool of the next k items after `served`, which the pool must not contain.
 
     Rung r lasts until the list has `ends[r]` items, and weighs variety by `weights[r]`. The result is short
-    when a rung has nothing left to pick within the caps. Ties go to the earlier place. Keys have room for a
-    million places and for gains up to 500,000.
+    when a rung has nothing left to pick within the caps. Ties go to the earlier place.
     """
     rows, scores, sizes = pool
     factors, factor_rows = variety.factors, variety.factor_rows
@@ -80,12 +88,10 @@ def select(
     inverse = np.zeros(rank * rank, np.float32)
     inverse[:: rank + 1] = 1 / variety.ridge
     image = np.empty(rank, np.float32)
-    counts = np.zeros(variety.value_count + 1, np.uint16)  # the last, for no value, stays 0
+    counts = np.zeros(variety.value_count + 1, np.uint16)  # the first, for no value, stays 0
     by_facets, by_factors = np.empty(len(rows), np.float32), np.full(len(rows), np.inf, np.float32)
-    picks = np.empty(k, np.int32)
-    # A key is a gain in fixed point and then its place, so two vectorised maxima find the leader.
-    keys = np.full((len(rows) // _BLOCK + 1, _BLOCK), _GONE)
-    leaders = np.full(len(keys), _GONE)
+    picks, is_out = np.empty(k, np.int32), np.zeros(len(rows), np.bool_)
+    tree = np.empty(2 * width_for(len(rows)), np.int64)
 
     def spread(source: int, size: int, keep_image: bool) -> np.float32:
         """a' M^-1 a, and on request M^-1 a in `image`."""
@@ -107,11 +113,11 @@ def select(
                 inverse[axis * size + column] -= step * image[axis]
 
     def facet_gain(row: int, is_first_page: bool) -> np.float32:
-        novelty, first, end = np.float32(0), starts[row], starts[row + 1]
-        for at in range(np.uint64(first), np.uint64(end)):
-            novelty += value_weights[at] * VALUE_GAINS[counts[values[at]]]
+        novelty, first = np.float32(0), np.uint64(starts[np.uint32(row)])
+        for at in range(first, np.uint64(starts[np.uint32(row + 1)])):
+            novelty += value_weights[at] * VALUE_GAINS[counts[np.uint32(values[at] + 1)]]
         if is_first_page and crowding and values[first] < FAMILY_COUNT:
-            novelty -= crowding * np.float32(counts[values[first]] >= FAMILY_PLACES)
+            novelty -= crowding * np.float32(counts[values[first] + 1] >= FAMILY_PLACES)
         return novelty
 
     def factor_gain(row: int) -> np.float32:
@@ -136,64 +142,61 @@ def select(
                 capped |= rooms[capped_values[at]] <= 0
         return capped
 
-    def take(row: int) -> None:
-        for at in range(starts[row], starts[row + 1]):
-            counts[values[at]] += values[at] >= 0
+    def take(row: int, has_factors: bool) -> None:
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            counts[np.uint32(values[at] + 1)] += values[at] >= 0
         if len(rooms):
             for at in range(cap_starts[row], cap_starts[row + 1]):
                 rooms[capped_values[at]] -= 1
-        if rank == FAST_RANK:
+        if has_factors and rank == FAST_RANK:
             absorb(factor_rows[row], FAST_RANK)
-        else:
+        elif has_factors:
             absorb(factor_rows[row], rank)
 
-    def key_of(place: int, weight: float) -> int:
-        return (
-            (int((scores[place] + weight * (by_facets[place] + by_factors[place])) * _UNITS) + 1) * _PLACES
-            - 1
-            - place
-        )
+    def has_factors_in(rung: int) -> bool:
+        return rung == 0 or ends[rung - 1] <= variety.factor_places
 
-    def lead(block: int) -> None:
-        best = _GONE
-        for at in range(keys.shape[1]):
-            best = max(best, keys[block, at])
-        leaders[block] = best
-
+    rung = 0
+    while rung < len(ends) - 1 and ends[rung] <= len(served):
+        rung += 1
     for row in served:
-        take(row)
-    picked = admitted = 0
+        take(row, has_factors_in(rung))
+    picked = 0
     for rung in range(len(sizes)):
-        goal, weight = min(k, ends[rung] - len(served)), weights[rung]
+        goal, weight, size = min(k, ends[rung] - len(served)), weights[rung], sizes[rung]
         if picked >= goal:
             continue
+        has_factors, width = has_factors_in(rung), width_for(size)
+        for place in range(size):
+            prefetch(starts, rows[min(place + 2 * _AHEAD, size - 1)])
+            later = starts[np.uint32(rows[min(place + _AHEAD, size - 1)])]
+            prefetch(values, later)
+            prefetch(value_weights, later)
+            by_facets[place] = facet_gain(rows[place], rung == 0)
         # Most candidates never lead, so a bound spares reading their factors.
-        bound = factor_bound()
-        for place in range(sizes[rung]):
-            if place >= admitted or keys[place // _BLOCK, place % _BLOCK] != _GONE:
-                by_facets[place] = facet_gain(rows[place], rung == 0)
-                by_factors[place] = min(by_factors[place], bound)
-                keys[place // _BLOCK, place % _BLOCK] = key_of(place, weight)
-        for block in range(len(keys)):
-            lead(block)
-        admitted, refreshed = sizes[rung], -1
+        bound, keys = factor_bound() if has_factors else np.float32(0), tree[width:]
+        for place in range(size):
+            by_factors[place] = min(by_factors[place], bound)
+            key = key_of(scores[place] + weight * (by_facets[place] + by_factors[place]), place)
+            keys[place] = NO_KEY if is_out[place] else key
+        best, refreshed = build(tree, width, size), -1
         while picked < goal:
-            best = _GONE
-            for block in range(len(leaders)):
-                best = max(best, leaders[block])
-            if best == _GONE:
+            if best == NO_KEY:
                 return picks[:picked]
-            place, key = _PLACES - 1 - best % _PLACES, _GONE
-            if place == refreshed:
-                take(rows[place])
-                picks[picked] = place
-                picked += 1
-            elif not is_capped(rows[place]):
-                # Once another item has taken its values, it rarely still leads.
+            place, key = place_of(best), NO_KEY
+            if place != refreshed and not is_capped(rows[place]):
                 before, by_facets[place] = by_facets[place], facet_gain(rows[place], rung == 0)
-                if by_facets[place] > before - _LARGE_FALL:
+                if not has_factors:
+                    refreshed = place
+                # Once another item has taken its values, it rarely still leads.
+                elif by_facets[place] > before - _LARGE_FALL:
                     by_factors[place], refreshed = factor_gain(rows[place]), place
-                key = key_of(place, weight)
-            keys[place // _BLOCK, place % _BLOCK] = key
-            lead(place // _BLOCK)
+                key = key_of(scores[place] + weight * (by_facets[place] + by_factors[place]), place)
+            else:
+                is_out[place] = True
+                if place == refreshed:
+                    take(rows[place], has_factors)
+                    picks[picked] = place
+                    picked += 1
+            best = update(tree, width, place, key)
     return picks[:picked]

@@ -10,11 +10,14 @@ from divrec.model.arrays import Offsets, Rows
 from divrec.model.contents import Model, Neighbours
 from divrec.model.events import Events
 from divrec.ranking.question import Facets, Question
+from divrec.ranking.tournament import NO_KEY, build, key_of, place_of, update, width_for
 
 # Neighbours are taken from this many of the latest items, each counting this share of the one after it.
 LATEST_ITEMS, DECAY = 16, 0.85
 # A source of neighbours gives this many times its count, after the items themselves.
 NEIGHBOUR_REACH = 2
+# Strengths are small, and keys hold them in fixed point.
+_SCALE = 1024
 OWN_HALF_LIFE_SECONDS = 90 * 86_400
 # The index is a source too. It is searched by `match`, which has to widen it until the pool is full.
 VECTORS = "vectors"
@@ -58,24 +61,25 @@ SOURCES: dict[str, Source] = {
 @compiled
 def _merged(table: Neighbours, items: Rows, count: int) -> Rows:
     """The items themselves, whose new items are candidates too, and then their lists, merged by strength."""
-    rows, size = np.empty(count, np.int32), len(items)
-    places, heads = np.empty(size, np.int64), np.zeros(size, np.float32)
+    starts, neighbours, strengths = table
+    rows, size, width = np.empty(count, np.int32), len(items), width_for(len(items))
+    places, ends, tree = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(2 * width, np.int64)
     weights = np.empty(size, np.float32)
+
+    def head(at: int) -> int:
+        return key_of(weights[at] * strengths[places[at]], at) if places[at] < ends[at] else NO_KEY
+
     for at, item in enumerate(items):
-        rows[at], places[at], weights[at] = items[size - 1 - at], table.starts[item], DECAY ** (size - at)
-        if places[at] < table.starts[item + 1]:
-            heads[at] = weights[at] * table.strengths[places[at]]
-    while size < len(rows) and len(items):
-        best = 0
-        for at in range(1, len(items)):
-            best = at if heads[at] > heads[best] else best
-        if heads[best] <= 0:
-            break
-        rows[size] = table.items[places[best]]
+        rows[at], weights[at] = items[size - 1 - at], _SCALE * DECAY ** (size - at)
+        places[at], ends[at] = starts[item], starts[item + 1]
+        tree[width + at] = head(at)
+    best = build(tree, width, size)
+    while size < len(rows) and best != NO_KEY:
+        at = place_of(best)
+        rows[size] = neighbours[places[at]]
         size += 1
-        places[best] += 1
-        is_over = places[best] == table.starts[items[best] + 1]
-        heads[best] = 0 if is_over else weights[best] * table.strengths[places[best]]
+        places[at] += 1
+        best = update(tree, width, at, head(at))
     return rows[:size]
 
 

@@ -93,7 +93,7 @@ async def _ranked_list(
     service: Service, snapshot: Snapshot, visitor: Visitor, request: PageRequest, user_id: str | None
 ) -> ListReply:
     item_count = max(
-        len(request.query.exclude), len(visitor.basket), request.query.k if any(request.extras) else 0
+        len(request.query.exclude), len(visitor.basket), request.query.k if request.extras.show else 0
     )
     result: CacheResult
     if service.cache is None:

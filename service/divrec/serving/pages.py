@@ -1,8 +1,9 @@
 """Ranking a page of a list, and rendering it as JSON."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -12,15 +13,14 @@ from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS, Rows
 from divrec.monitoring import metrics
 from divrec.ranking.question import Query, Question
-from divrec.recommender import Ranked
 from divrec.serving import cursor
-from divrec.serving.reasons import details
-from divrec.serving.rerank import rerank, score_spread
+from divrec.serving.details import details
+from divrec.serving.json_text import NO_PIECES, Pieces
+from divrec.serving.reasons import reasons_for
+from divrec.serving.rerank import Reranked, rerank, score_spread
 from divrec.serving.shortfall import shortfall
 from divrec.serving.visitor import Visitor, visitor_of
-from divrec.serving.writer import Writer, rounded
-
-Entry = dict[str, Any]
+from divrec.serving.writer import Writer
 
 
 class Extras(NamedTuple):
@@ -29,17 +29,22 @@ class Extras(NamedTuple):
     details: bool = False
     show: Sequence[str] = ()
 
-    def of(self, catalogue: Catalogue, question: Question | None, rows: Rows, served: Rows) -> list[Entry]:
-        """One for each row, if any. Row -1 is unknown. `question` is None if the caller did the ranking."""
-        if not any(self):
-            return []
+    def of(self, snapshot: Snapshot, question: Question | None, rows: Rows, served: Rows) -> Pieces:
+        """More members for each row's object, if any. Row -1 is unknown. `question` is None if the caller did
+        the ranking."""
+        catalogue, members = snapshot.catalogue, NO_PIECES
+        if self.details:
+            reasons = reasons_for(catalogue, question, rows)
+            members = details(catalogue, snapshot.per_catalogue(Writer), reasons, rows, served)
+        if not self.show:
+            return members
         for name in self.show:
             catalogue.fields.check("show", name)
-        entries = list(details(catalogue, question, rows, served)) if self.details else [{} for _ in rows]
-        for entry, row in zip(entries, rows.tolist() if self.show else (), strict=False):
-            record = catalogue.fields.record(row) if row >= 0 else {}
-            entry["attributes"] = {name: record.get(name) for name in self.show}
-        return entries
+        records = (catalogue.fields.record(row) if row >= 0 else {} for row in rows.tolist())
+        shown = (orjson.dumps({name: record.get(name) for name in self.show}) for record in records)
+        return Pieces.of(
+            b'%b,"attributes":%b' % pair for pair in zip_longest(members.each(), shown, fillvalue=b"")
+        )
 
 
 class PageRequest(NamedTuple):
@@ -78,7 +83,8 @@ def ranked_page(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> P
     ranked = snapshot.recommender.recommend(question, served)
     ranked_at, rows = perf_counter(), ranked.rows
 
-    items, category_count = items_json(snapshot, ranked, request.extras.of(catalogue, question, rows, served))
+    extras = request.extras.of(snapshot, question, rows, served)
+    items, category_count = snapshot.per_catalogue(Writer).write(ranked, extras)
     why = (
         shortfall(catalogue, question, np.append(served, rows), ranked.is_capped)
         if len(rows) < query.k
@@ -99,8 +105,7 @@ def reranked_page(
     ranked_at, rows = perf_counter(), picked.rows
 
     scored = question if picked.personalised else None
-    extras = request.extras.of(catalogue, scored, rows, picked.served)
-    items = _items_json(snapshot, rows, item_ids=picked.item_ids, scores=picked.scores, extras=extras)
+    items = _candidates_json(catalogue, picked, request.extras.of(snapshot, scored, rows, picked.served))
     category_count = len(set(catalogue.categories.take(rows[rows >= 0]).values.tolist()))
     page = _page(
         request, rows, items, cursor.tags_of(picked.item_ids).tobytes(), category_count, picked.shortfall
@@ -116,36 +121,24 @@ def warm(snapshot: Snapshot) -> None:
     question = visitor_of(snapshot, recent=catalogue.model.by_popularity[:1]).question(recommender, Query())
     ranked = recommender.recommend(question)
     snapshot.per_catalogue(cursor.Tags)
-    snapshot.per_catalogue(Writer).write(ranked)
-    list(details(catalogue, question, ranked.rows, NO_ROWS))
+    snapshot.per_catalogue(Writer).write(
+        ranked, Extras(details=True).of(snapshot, question, ranked.rows, NO_ROWS)
+    )
     rerank(recommender, snapshot.per_model(score_spread), question, {catalogue.item_id(0): None})
 
 
-def items_json(snapshot: Snapshot, ranked: Ranked, extras: Sequence[Entry]) -> tuple[bytes, int]:
-    """The objects joined by commas, and how many categories they cover."""
-    items, category_count = snapshot.per_catalogue(Writer).write(ranked)
-    if extras:
-        item_ids = list(map(snapshot.catalogue.item_id, ranked.rows.tolist()))
-        scores = rounded(ranked.scores).tolist()
-        items = _items_json(snapshot, ranked.rows, item_ids=item_ids, scores=scores, extras=extras)
-    return items, category_count
-
-
-def _items_json(
-    snapshot: Snapshot,
-    rows: Rows,
-    *,
-    item_ids: list[str],
-    scores: list[float],
-    extras: Sequence[Entry],
-) -> bytes:
-    """The objects joined by commas, as `Writer` gives them."""
-    entries = [{"item_id": item_id, "score": score} for item_id, score in zip(item_ids, scores, strict=True)]
-    for place in (rows >= len(snapshot.catalogue.model.items)).nonzero()[0]:
+def _candidates_json(catalogue: Catalogue, picked: Reranked, extras: Pieces) -> bytes:
+    """As `Writer` gives them, but with a caller's ids and scores."""
+    entries = [
+        {"item_id": id_, "score": score} for id_, score in zip(picked.item_ids, picked.scores, strict=True)
+    ]
+    for place in (picked.rows >= len(catalogue.model.items)).nonzero()[0]:
         entries[place]["new"] = True
-    for entry, extra in zip(entries, extras, strict=False):
-        entry.update(extra)
-    return orjson.dumps(entries)[1:-1]
+    if not (members := extras.each()):
+        return orjson.dumps(entries)[1:-1]
+    return b",".join(
+        b"%b%b}" % (orjson.dumps(entry)[:-1], more) for entry, more in zip(entries, members, strict=True)
+    )
 
 
 def _page(request: PageRequest, rows: Rows, items: bytes, tags: bytes, category_count: int, why: str) -> Page:

@@ -1,115 +1,123 @@
-"""Titles, categories and the reason that each item is in a list."""
+"""Why each item is in a list."""
 
-from collections.abc import Iterator
-from typing import Any
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from divrec.catalogue.items import Catalogue
-from divrec.compiled import compiled
-from divrec.model.arrays import Flags, Floats, Ragged, Rows
+from divrec.compiled import compiled, inlined
+from divrec.model.arrays import NO_ROWS, Flags, Floats, Offsets, Ragged, Rows
 from divrec.model.contents import Neighbours
 from divrec.ranking.features.candidates import RECENT_LIKES
 from divrec.ranking.question import Question
 
 SUPPORTERS = 3
-WORDING = {
-    "together": "Often chosen together with {}",
-    "similar": "Similar to {}",
-    "again": "Chosen before",
-    "popular": "Popular now",
-    "new": "New in the catalogue",
-    "given": "One of your candidates",
-    "discovery": "Picked for you",
-}
 
 
-def details(
-    catalogue: Catalogue, question: Question | None, rows: Rows, served: Rows
-) -> Iterator[dict[str, Any]]:
-    """For each row, where -1 is an unknown item. `question` is None when the caller did the ranking."""
+class Basis(IntEnum):
+    TOGETHER = 0
+    SIMILAR = 1
+    AGAIN = 2
+    POPULAR = 3
+    NEW = 4
+    GIVEN = 5
+    DISCOVERY = 6
+
+
+class Reasons(NamedTuple):
+    bases: NDArray[np.int64]
+    supporters: Rows
+    """For each item, those of the history that raise its score most; -1 pads."""
+
+
+class _Evidence(NamedTuple):
+    together: Neighbours
+    categories: Ragged
+    inputs: Floats
+    items: Floats
+
+
+def reasons_for(catalogue: Catalogue, question: Question | None, rows: Rows) -> Reasons:
+    """Row -1 is an unknown item. `question` is None when the caller did the ranking."""
+    if question is None:
+        return Reasons(np.full(len(rows), Basis.GIVEN), np.full((len(rows), SUPPORTERS), -1, np.int32))
     model, stand_ins, is_new = catalogue.model, catalogue.inventory.stand_ins, catalogue.inventory.is_new
-    history = rows[:0] if question is None else question.context.likes[-RECENT_LIKES:]
+    history = question.context.likes[-RECENT_LIKES:]
     history = history[~is_new[history] & ~model.fees[stand_ins[history]]]
     # What is known of a variant is known of its lead, and the user's latest variant stands for that.
-    own_variants = dict(zip(stand_ins[history].tolist(), history.tolist(), strict=True))
-    supporters, together = _supporters(
-        np.where((rows < 0) | is_new[rows], np.int32(-1), stand_ins[rows]),
-        np.array(list(own_variants), np.int32),
-        model.neighbours["reasons"],
-        model.item_categories,
-        model.matching.inputs,
-        model.matching.items,
-    )
-    named = {row: catalogue.item_id(own_variants[row]) for row in set(supporters.ravel().tolist()) - {-1}}
-    labels = {row: catalogue.title(own_variants[row]) or item_id for row, item_id in named.items()}
-    covered = {name for row in served.tolist() for name in catalogue.category_names(row)}
-    own = set() if question is None else set(np.intersect1d(rows, question.user.likes).tolist())
-    for row, support, is_together in zip(rows.tolist(), supporters.tolist(), together.tolist(), strict=True):
-        support = [liked for liked in support if liked >= 0]
-        if question is None or row < 0:
-            basis = "given"
-        elif row in own and question.context is question.user:
-            basis, support = "again", []
-        elif is_new[row]:
-            basis, support = "new", []
-        elif support:
-            basis = "together" if is_together else "similar"
-        else:
-            basis = "popular" if question.placement == "popular" else "discovery"
-        categories = catalogue.category_names(row) if row >= 0 else []
-        added = next((name for name in categories if name not in covered), None)
-        covered.update(categories)
-        yield {
-            "title": catalogue.title(row) if row >= 0 else "",
-            "categories": categories,
-            "reason": {
-                "text": WORDING[basis].format(labels[support[0]] if support else ""),
-                "basis": basis,
-                "because_of": [named[liked] for liked in support],
-                "adds_category": added,
-            },
-        }
+    variants = dict(zip(stand_ins[history].tolist(), history.tolist(), strict=True))
+    leads, history = np.array([list(variants), list(variants.values())], np.int32)
+    known = np.where((rows < 0) | is_new[rows], np.int32(-1), stand_ins[rows])
+    matching = model.matching
+    evidence = _Evidence(model.neighbours["reasons"], model.item_categories, matching.inputs, matching.items)
+    supporters, is_together = _supporters(known, known.argsort(), leads, history, evidence)
+
+    bases = np.full(len(rows), Basis.POPULAR if question.placement == "popular" else Basis.DISCOVERY)
+    bases[supporters[:, 0] >= 0] = Basis.SIMILAR
+    bases[is_together] = Basis.TOGETHER
+    bases[is_new[rows]] = Basis.NEW
+    own = np.sort(question.user.likes if question.context is question.user else NO_ROWS)
+    is_own = own.searchsorted(rows) < own.searchsorted(rows, "right")
+    bases[is_own], supporters[is_own] = Basis.AGAIN, -1
+    bases[rows < 0] = Basis.GIVEN
+    return Reasons(bases, supporters)
 
 
 @compiled
 def _supporters(
-    rows: Rows, history: Rows, together: Neighbours, item_categories: Ragged, inputs: Floats, items: Floats
-) -> tuple[NDArray[np.int32], Flags]:
-    """The history rows that raise each item's score most (-1 pads), and whether by being chosen together.
+    rows: Rows, order: Offsets, leads: Rows, history: Rows, evidence: _Evidence
+) -> tuple[Rows, Flags]:
+    """Also whether they support an item by being chosen together with it. Without any such, they are those of
+    its own categories that pull the user's vector towards it. `order` sorts the rows."""
+    together, (starts, categories), inputs, items = evidence
+    supporters = np.full((len(rows), SUPPORTERS), -1, np.int32)
+    strengths, is_together = np.zeros((len(rows), SUPPORTERS), np.float32), np.zeros(len(rows), np.bool_)
+    for liked, lead in enumerate(leads if len(rows) else leads[:0]):
+        for at in range(together.starts[lead], together.starts[lead + 1]):
+            low, size = 0, len(rows)
+            while size > 1:
+                low += size // 2 * (rows[order[low + size // 2]] <= together.items[at])
+                size -= size // 2
+            if rows[order[low]] == together.items[at] and together.strengths[at] > 0:
+                is_together[order[low]] = True
+                _offer(supporters, strengths, order[low], history[liked], together.strengths[at])
 
-    Without such a one, they are those of its own categories that pull the user's vector towards the item.
-    """
-    places = np.zeros(len(items), np.int16)
+    # For each category, modulo the table's length, a bit for each of the 64 liked items that may have it.
+    likers = np.zeros(1024, np.uint64)
+    for liked, lead in enumerate(leads):
+        for at in range(starts[lead], starts[lead + 1]):
+            likers[categories[at] % len(likers)] |= np.uint64(1) << np.uint64(liked)
     for place, row in enumerate(rows):
-        if row >= 0:
-            places[row] = place + 1
-    support = np.zeros((len(rows) + 1, len(history)), np.float32)
-    for column, liked in enumerate(history):
-        for at in range(together.starts[liked], together.starts[liked + 1]):
-            support[places[together.items[at]], column] = together.strengths[at]
-
-    supporters, is_together = np.full((len(rows), SUPPORTERS), -1, np.int32), np.zeros(len(rows), np.bool_)
-    for place, row in enumerate(rows):
-        if row < 0 or not len(history):
-            continue
-        strengths = support[place + 1]
-        is_together[place] = strengths.max() > 0
-        for column, liked in enumerate(history):
-            if not is_together[place] and liked != row and _share_a_category(item_categories, liked, row):
+        bits, liked = np.uint64(0), 0
+        if row >= 0 and not is_together[place]:
+            for at in range(starts[row], starts[row + 1]):
+                bits |= likers[categories[at] % len(likers)]
+        while bits:
+            if (
+                bits & np.uint64(1)
+                and leads[liked] != row
+                and _share_a_category(evidence.categories, leads[liked], row)
+            ):
                 pull = np.float32(0)
                 for axis in range(items.shape[1]):
-                    pull += inputs[liked, axis] * items[row, axis]
-                strengths[column] = pull
-        for rank in range(SUPPORTERS):
-            best = strengths.argmax()
-            if strengths[best] > 0:
-                supporters[place, rank], strengths[best] = history[best], 0
+                    pull += inputs[leads[liked], axis] * items[row, axis]
+                _offer(supporters, strengths, place, history[liked], pull)
+            bits, liked = bits >> np.uint64(1), liked + 1
     return supporters, is_together
 
 
-@compiled
+@inlined
+def _offer(supporters: Rows, strengths: Floats, place: int, liked: int, strength: np.float32) -> None:
+    """Keeps an item's strongest supporters, in order."""
+    for rank in range(SUPPORTERS):
+        if strength > strengths[place, rank]:
+            strengths[place, rank], strength = strength, strengths[place, rank]
+            supporters[place, rank], liked = liked, supporters[place, rank]
+
+
+@inlined
 def _share_a_category(item_categories: Ragged, first: int, second: int) -> bool:
     starts, categories = item_categories
     shared = False

@@ -41,8 +41,8 @@ def score_spread(recommender: Recommender) -> float:
     model, spreads = recommender.model, []
     for user_row in range(0, len(model.users), len(model.users) // _SPREAD_USERS + 1):
         user = recommender.profile(user_row)
-        rows = recommender.index.search(user.matching, _SPREAD_ITEMS).astype(np.int32)
-        if len(rows := rows[rows >= 0]):
+        rows = recommender.index.search(user.matching, _SPREAD_ITEMS)
+        if len(rows):
             spreads.append(recommender.score(recommender.question(user, Query()), rows).std())
     return float(np.mean(spreads or [0])) or 1.0
 
@@ -78,7 +78,7 @@ def rerank(
         scores[order] = spread * (_standardised(shown[order]) - _TIE_BREAK * np.arange(len(rows)))
         scores += scope.log_boosts(rows)
 
-    eligibility, leads = eligibility_of(catalogue, question, scope), inventory.leads
+    eligibility, leads = eligibility_of(catalogue, question), inventory.leads
     is_out = np.isin(leads[rows], leads[eligibility.blocked]) | np.isin(rows, eligibility.disliked)
     eligible = scope.passes(rows) & (~known | inventory.available[rows] & ~is_out)
     if eligibility.only_own:

@@ -17,7 +17,7 @@ def shortfall(
         caps = ", ".join(f"{field}:{most}" for field, most in rules.caps)
         return f"The caps leave no room for the other items: {caps}."
     scope = catalogue.scopes.of(rules)
-    eligibility, leads = eligibility_of(catalogue, question, scope), catalogue.inventory.leads
+    eligibility, leads = eligibility_of(catalogue, question), catalogue.inventory.leads
     if candidates is None and not eligibility.only_own:
         whole, count, rows = "Items in the catalogue", catalogue.size, scope.all_rows()
     else:

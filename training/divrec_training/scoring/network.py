@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from divrec.compiled import compiled, prefetch
 from divrec.model.arrays import Floats, Offsets
 from divrec.model.contents import Network, Scorer
+from divrec.ranking.features.table import Inputs
 from divrec.ranking.question import Query
-from divrec.ranking.score import Inputs
 from divrec.recommender import Recommender
 from divrec_training.adam import BETA_1, BETA_2, EPSILON
 from divrec_training.replay import Case

@@ -4,64 +4,56 @@ import numpy as np
 
 from divrec.compiled import compiled, prefetch
 from divrec.model.arrays import Floats, Ragged, Rows
-from divrec.ranking.features.candidates import RECENT_LIKES, Candidates
 
 # Terms are read from this many of the latest likes. In the second mean, each counts this share of the next.
 TERM_LIKES, TERM_DECAY = 256, 0.97
 
 
-def category_share(candidates: Candidates) -> Floats:
-    """The square root of the share of the latest likes that is in the candidate's categories."""
-    categories, count = candidates.model.item_categories, candidates.facets.category_count
-    likes = candidates.context.model_likes[-RECENT_LIKES:]
-    return np.sqrt(category_shares(categories, count, likes, candidates.model_rows))
-
-
-def same_categories(candidates: Candidates) -> Floats:
-    """The cosine between the candidate's categories and the last item's."""
-    return _category_cosines(candidates.facets.categories, candidates.context.likes[-1], candidates.rows)
-
-
-def terms(candidates: Candidates) -> Floats:
-    """The cosine of the candidate's terms with the latest likes' together, and with a sum in which later
-    ones count for more; and its rarest shared term's part in the first."""
-    facets, likes = candidates.facets, candidates.context.likes[-TERM_LIKES:]
-    return _terms(facets.terms, facets.term_norms, candidates.model.terms.rarities, likes, candidates.rows)
-
-
 @compiled
-def category_shares(item_categories: Ragged, category_count: int, items: Rows, rows: Rows) -> Floats:
+def category_shares(
+    item_categories: Ragged, category_count: int, items: Rows, rows: Rows, out: Floats
+) -> None:
     """Each of `items` spreads its share over its categories, and each row takes the mean of its own."""
     starts, categories = item_categories
     for row in rows:
         prefetch(starts, row)
-    shares, result = np.zeros(category_count, np.float32), np.zeros(len(rows), np.float32)
+    shares = np.zeros(category_count, np.float32)
     for item in items:
         for at in range(starts[item], starts[item + 1]):
             shares[categories[at]] += np.float32(1) / np.float32(
                 len(items) * (starts[item + 1] - starts[item])
             )
     for place, row in enumerate(rows):
-        for at in range(starts[row], starts[row + 1]):
-            result[place] += shares[categories[at]] / np.float32(starts[row + 1] - starts[row])
-    return result
+        first, end, total = (
+            np.uint64(starts[np.uint32(row)]),
+            np.uint64(starts[np.uint32(row + 1)]),
+            np.float32(0),
+        )
+        while first < end:
+            total, first = total + shares[np.uint32(categories[first])], first + np.uint64(1)
+        count = starts[np.uint32(row + 1)] - starts[np.uint32(row)]
+        out[place] = total / np.float32(count) if count > 1 else total
 
 
 @compiled
-def _category_cosines(item_categories: Ragged, item: int, rows: Rows) -> Floats:
+def category_cosines(item_categories: Ragged, item: int, rows: Rows, out: Floats) -> None:
     starts, categories = item_categories
-    own, result = categories[starts[item] : starts[item + 1]], np.zeros(len(rows), np.float32)
+    own = categories[starts[item] : starts[item + 1]]
     for place, row in enumerate(rows):
+        shared = 0
         for at in range(starts[row], starts[row + 1]):
             for category in own:
-                result[place] += category == categories[at]
-        result[place] /= np.sqrt(max(len(own) * (starts[row + 1] - starts[row]), 1))
-    return result
+                shared += category == categories[at]
+        out[place] = shared / np.sqrt(max(len(own) * (starts[row + 1] - starts[row]), 1))
 
 
 @compiled
-def _terms(item_terms: Ragged, norms: Floats, rarities: Floats, likes: Rows, rows: Rows) -> Floats:
-    starts, values = item_terms
+def terms(
+    item_terms: Ragged, norms: Floats, rarities: Floats, all_likes: Rows, rows: Rows, out: Floats
+) -> None:
+    """The cosine of the candidate's terms with the latest likes' together, and with a sum in which later
+    ones count for more; and its rarest shared term's part in the first."""
+    (starts, values), likes = item_terms, all_likes[-TERM_LIKES:]
     count = 0
     for item in likes:
         count += starts[item + 1] - starts[item]
@@ -92,11 +84,7 @@ def _terms(item_terms: Ragged, norms: Floats, rarities: Floats, likes: Rows, row
         latest *= np.float32(TERM_DECAY)
     for row in rows:
         prefetch(values, starts[row])
-    result, length, latest_length = (
-        np.empty((3, len(rows)), np.float32),
-        np.sqrt(squares[0]),
-        np.sqrt(squares[1]),
-    )
+    length, latest_length = np.sqrt(squares[0]), np.sqrt(squares[1])
     for place, row in enumerate(rows):
         total = recent = most = np.float32(0)
         for at in range(starts[row], starts[row + 1]):
@@ -104,6 +92,5 @@ def _terms(item_terms: Ragged, norms: Floats, rarities: Floats, likes: Rows, row
             total += sums[cell, 0] * sums[cell, 2]
             recent += sums[cell, 1] * sums[cell, 2]
             most = max(most, sums[cell, 0] * sums[cell, 2])
-        result[0, place], result[2, place] = total / (length * norms[row]), most / (length * norms[row])
-        result[1, place] = recent / (latest_length * norms[row])
-    return result
+        out[0, place], out[2, place] = total / (length * norms[row]), most / (length * norms[row])
+        out[1, place] = recent / (latest_length * norms[row])

@@ -8,7 +8,7 @@ import numpy as np
 from divrec.compiled import compiled
 from divrec.model.arrays import Floats
 from divrec.model.events import Events, Kind
-from divrec.ranking.features.candidates import SPARE_SLOTS, Candidates, Slots
+from divrec.ranking.features.candidates import Slots
 
 DAY = 86_400
 HALF_LIVES = (7.0, 30.0, 120.0, np.inf)
@@ -31,22 +31,12 @@ NAMES = (
 )
 
 
-def repeats(candidates: Candidates) -> Floats:
-    user = candidates.user
-    # Clicks that were sent in one batch have one time, and are still one step each.
-    are_clicks = "follows" in candidates.model.neighbours
-    return _repeats(user.events, user.history, user.now, are_clicks, len(candidates.rows), candidates.slots)
-
-
 @compiled
-def _repeats(
-    events: Events, history: Events, now: float, are_clicks: bool, count: int, slots: Slots
-) -> Floats:
+def repeats(events: Events, history: Events, now: float, are_clicks: bool, slots: Slots, out: Floats) -> None:
+    """Clicks that were sent in one batch have one time, and are still one step each."""
     # For each slot, the decayed counts, then the ages of the latest and the earliest event.
-    sums, ages = (
-        np.zeros((SPARE_SLOTS + 2 * count, 4), np.float32),
-        np.full((SPARE_SLOTS + 2 * count, 2), -1.0),
-    )
+    count = out.shape[1]
+    sums, ages = np.zeros((1 + 2 * count, 4), np.float32), np.full((1 + 2 * count, 2), -1.0)
     weights, totals = np.ones(4, np.float32), np.zeros(4, np.float32)
     age, idle, later, steps, chosen = 0.0, 0.0, now, 0, 0
     for at in range(len(events) - 1, -1, -1):
@@ -64,19 +54,18 @@ def _repeats(
             sums[slot, column] += weights[column]
         ages[slot, 0], ages[slot, 1] = age if ages[slot, 0] < 0 else ages[slot, 0], age
 
-    result, liked = np.zeros((len(NAMES), count), np.float32), 0
+    out[:10], liked = 0, 0
     for at in range(len(history) - 1, -1, -1):
         entry = history[at]
-        slot, place = slots[entry["item"]], slots[entry["item"]] - SPARE_SLOTS
+        slot, place = slots[entry["item"]], slots[entry["item"]] - 1
         liked += entry["strength"] > 0
         if 0 <= place < count and entry["strength"] and entry["kind"] != Kind.DISLIKE.value:
             for column in range(4):
-                result[column, place] = np.sqrt(sums[slot, column] / totals[column])
+                out[column, place] = np.sqrt(sums[slot, column] / totals[column])
             since, span = np.float32(ages[slot, 0]), np.float32(ages[slot, 1] - ages[slot, 0])
-            result[4, place], result[5, place] = 1, max(1 - entry["strength"], 0)
-            result[6, place], result[7, place] = np.log(np.float32(entry["count"])), np.log1p(since)
-            result[9, place] = 1 / liked
+            out[4, place], out[5, place] = 1, max(1 - entry["strength"], 0)
+            out[6, place], out[7, place] = np.log(np.float32(entry["count"])), np.log1p(since)
+            out[9, place] = 1 / liked
             if entry["count"] > 1:
-                result[8, place] = result[7, place] - np.log1p(span / np.float32(entry["count"] - 1))
-    result[10], result[11], result[12] = np.log1p(steps), np.log1p(idle), 1 - (liked + 1) / (chosen + 1)
-    return result
+                out[8, place] = out[7, place] - np.log1p(span / np.float32(entry["count"] - 1))
+    out[10], out[11], out[12] = np.log1p(steps), np.log1p(idle), 1 - (liked + 1) / (chosen + 1)

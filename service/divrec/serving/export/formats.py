@@ -13,8 +13,9 @@ from divrec.catalogue.items import Catalogue
 from divrec.errors import DivrecError
 from divrec.live.snapshot import Snapshot
 from divrec.recommender import Ranked
-from divrec.serving.pages import Entry, Extras, items_json
-from divrec.serving.writer import rounded
+from divrec.serving.json_text import Pieces
+from divrec.serving.pages import Extras
+from divrec.serving.writer import Writer, rounded
 
 DETAILS = ("title", "categories", "reason", "basis", "because_of", "adds_category")
 # Text that a spreadsheet would run, also behind apostrophes, so that taking one off always undoes the guard.
@@ -26,7 +27,7 @@ class OneList(NamedTuple):
     """The user, or the item that the list is about."""
     source: str
     ranked: Ranked
-    entries: Sequence[Entry]
+    extras: Pieces
     shortfall: str
 
 
@@ -62,10 +63,10 @@ def format_of(output: Path) -> Format:
 
 def _write_json_lines(snapshot: Snapshot, layout: Layout, lists: Sequence[OneList], path: Path) -> None:
     with path.open("wb") as file:
-        for owner_id, source, ranked, entries, shortfall in lists:
+        for owner_id, source, ranked, extras, shortfall in lists:
             head = {layout.owner: owner_id, "model_version": snapshot.manifest.version, "source": source}
             end = b',"short_because":%b' % orjson.dumps(shortfall) if shortfall else b""
-            items = items_json(snapshot, ranked, entries)[0]
+            items = snapshot.per_catalogue(Writer).write(ranked, extras)[0]
             file.write(b'%b,"items":[%b]%b}\n' % (orjson.dumps(head)[:-1], items, end))
 
 
@@ -120,7 +121,8 @@ def _columns(catalogue: Catalogue, lists: Sequence[OneList], text: Callable[[str
 
 
 def _extra_columns(extras: Extras, lists: Sequence[OneList]) -> list[list[Any]]:
-    entries, columns = [entry for each in lists for entry in each.entries], []
+    entries = [orjson.loads(b"{%b}" % members[1:]) for each in lists for members in each.extras.each()]
+    columns = []
     if extras.details:
         columns += [[entry[name] for entry in entries] for name in DETAILS[:2]]
         columns += [[entry["reason"][name] for entry in entries] for name in ("text", *DETAILS[3:])]

@@ -120,10 +120,10 @@ class Exporter:
         recommender, catalogue = self.snapshot.recommender, self.snapshot.catalogue
         visitor = self._visitor(owner, request.about)
         ranked = recommender.recommend(question := visitor.question(recommender, request.query))
-        entries = request.extras.of(catalogue, question, ranked.rows, NO_ROWS)
+        extras = request.extras.of(self.snapshot, question, ranked.rows, NO_ROWS)
         is_short = len(ranked.rows) < request.query.k
         why = shortfall(catalogue, question, ranked.rows, ranked.is_capped) if is_short else ""
-        return OneList(owner.id, visitor.source(is_named=not request.about), ranked, entries, why)
+        return OneList(owner.id, visitor.source(is_named=not request.about), ranked, extras, why)
 
     def _visitor(self, owner: Owner, about: str | None) -> Visitor:
         snapshot = self.snapshot
