@@ -10,6 +10,12 @@ from divrec.storage.database import Database
 from divrec.storage.experiments import Experiment
 from divrec.storage.tables import events, first_lists
 
+# With missing or old statistics, PostgreSQL would rather read a whole table for each part.
+_POSTGRES_INDEXES_ONLY = (
+    "SELECT set_config(name, 'off', true) FROM unnest(ARRAY["
+    "'enable_seqscan', 'enable_bitmapscan', 'enable_hashjoin', 'enable_mergejoin', 'jit']) AS name"
+)
+
 
 class Part(NamedTuple):
     """Columns. The first three have a value for each user, and the others one for each event."""
@@ -43,6 +49,8 @@ class Outcomes:
             "skipped": [*clicks, *skipped],
         }
         with self._database.reading() as connection:
+            if not self._database.is_sqlite:
+                connection.exec_driver_sql(_POSTGRES_INDEXES_ONLY)
             row: Any = connection.execute(self._query, values).one()
         self._after, *columns = row
         return None if self._after is None else Part(*(orjson.loads(column or "[]") for column in columns))
