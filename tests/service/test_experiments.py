@@ -1,11 +1,13 @@
 """Experiments over HTTP and from the command line, on two workers."""
 
 import json
+import time
 from collections import Counter, defaultdict
 from itertools import cycle
 
 import pytest
 
+from divrec.live.recorder import FLUSH_SECONDS
 from tests.service.servers import Client, Postgres, Service, Site, assert_refused, eventually
 
 VARIETY = {"plain": {"share": 0.5, "options": {"diversity": 0, "k": 7}}, "varied": {"share": 0.5}}
@@ -86,6 +88,12 @@ def test_two_models_side_by_side_through_a_restart(site, first, second):
 
             service.everywhere(follows)
 
+        with site.registry() as registry:
+            registry.activate(old)
+        service.await_version(old)
+        visit(range(1, 4))
+        service.roll_back()
+
         kept = client.call("POST", "/experiments/canary/stop").json
         assert (kept["status"], users_by_arm(client, "canary")) == ("stopped", Counter(arms.values()))
         service.everywhere(lambda worker: worker.recommend("u1", experiment="canary").json["arm"] is None)
@@ -93,7 +101,7 @@ def test_two_models_side_by_side_through_a_restart(site, first, second):
         client.forget("u4")
         assert service.clients[1].get("/experiments/canary").json == kept
         with site.registry() as registry:
-            assert registry.prune(0) == sorted([old, new])
+            assert registry.prune(0) == [new]  # the other was the last to be replaced
         assert '"level": "error"' not in service.log, service.log
 
 
@@ -219,6 +227,7 @@ def test_users_who_came_during_an_outage_are_recorded_after_it(tmp_path, first):
             arms = Counter(client.recommend(f"u{n}", experiment="variety").json["arm"] for n in range(30))
             eventually(lambda: client.metric("database_up") == 0)
             assert client.get("/experiments/variety").status == 503
+            time.sleep(2 * FLUSH_SECONDS)
             database.start()
             eventually(lambda: client.get("/experiments/variety").status == 200)
             assert users_by_arm(client, "variety") == arms
