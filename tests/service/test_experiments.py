@@ -71,6 +71,16 @@ def test_two_models_side_by_side_through_a_restart(site, first, second):
             totals = {metric: each["mean"] * arm["users"] for metric, each in arm["metrics"].items()}
             assert totals == pytest.approx(dict(sent[name]))
 
+        # A worker keeps a user's history for each model, whichever it is asked for first.
+        user = next(user for user in map("u{}".format, range(3, 61, 6)) if arms[user] == "old")
+        client.choose(user, *both[100:105])
+        service.clients[1].user(user)  # which catches up with the database
+        asks = [{"k": 11}, {"k": 11, "experiment": "canary"}]
+        in_order = [service.clients[0].recommend(user, **options).json for options in asks]
+        assert [service.clients[1].recommend(user, **options).json for options in asks[::-1]] == in_order[
+            ::-1
+        ]
+
         # Both arms outlive two trainings and a prune, and follow events and the stock.
         site.publish(*first.artifact)
         service.await_version(site.publish(*first.artifact))
