@@ -11,6 +11,7 @@ from divrec.matching import Matcher
 from divrec.model.arrays import NO_ROWS, Floats, Offsets, Rows
 from divrec.model.events import NO_EVENTS, Events, Kind, purchases
 from divrec.ranking.encode import unit
+from divrec.ranking.features import repeats
 from divrec.ranking.features.candidates import RECENT_LIKES
 from divrec.ranking.features.table import Inputs, Items, values_of
 from divrec.ranking.first_page import Selection, pick
@@ -52,6 +53,7 @@ class _Stages(NamedTuple):
     steps: Offsets
     layers: Box[Layers]
     selection: Box[Selection]
+    reads_events: bool
 
 
 class Recommender:
@@ -71,16 +73,21 @@ class Recommender:
     def profile(self, user_row: int | None, newer: Events = NO_EVENTS, recent: Rows = NO_ROWS) -> Profile:
         """A user of the model, or None; the events that the model lacks, oldest first; and then the items
         that a request says were just chosen. Items are catalogue rows."""
-        model = self.model
-        events = NO_EVENTS if user_row is None else model.events_of(user_row)
-        if len(newer):
-            events = merged(events, newer, model.export)
+        model, events = self.model, self.events(user_row, newer)
         if len(recent):
             start = max(model.now, events["time"][-1]) if len(events) else model.now
             chosen = purchases(recent, start + CLICK_SECONDS * np.arange(1, len(recent) + 1))
             events = np.concatenate([events, chosen], dtype=events.dtype) if len(events) else chosen
         changed = bool(len(newer) or len(recent))
         return profile_of(model, self.catalogue.inventory.stand_ins, events, user_row, changed)
+
+    def events(self, user_row: int | None, newer: Events) -> Events:
+        events = NO_EVENTS if user_row is None else self.model.events_of(user_row)
+        return merged(events, newer, self.model.export) if len(newer) else events
+
+    def reads_events(self, question: Question) -> bool:
+        """Whether a trimmed profile is too little for it."""
+        return question.query.only_seen or self._stages[question.placement].reads_events
 
     def question(self, user: Profile, query: Query, basket: Rows = NO_ROWS) -> Question:
         """For you, the next order or click, or what completes a basket."""
@@ -184,6 +191,7 @@ class Recommender:
             inputs.steps,
             boxed(Layers.of(placement.scorer, inputs.places, discounts)),
             boxed(Selection(catalogue.variety, categories, placement.weights, least)),
+            "own" in placement.sources or not set(placement.scorer.features).isdisjoint(repeats.NAMES),
         )
 
     def _first_page(self, question: Question) -> Gathered:

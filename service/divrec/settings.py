@@ -21,7 +21,8 @@ class Settings(BaseSettings):
     cache: str = Field("memory", repr=False)
     cache_seconds: int = Field(300, ge=1)
     cache_megabytes: int = Field(64, ge=1)
-    history_megabytes: int = Field(64, ge=1)
+    cache_share_milliseconds: float = Field(2, ge=0)
+    history_megabytes: int = Field(128, ge=1)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None

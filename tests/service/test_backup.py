@@ -47,7 +47,10 @@ def site(tmp_path, first):
 
 def test_a_backup_of_a_live_server_is_restored_after_a_crash(tmp_path, first, second):
     with Redis() as cache:
-        site, folder = Site(tmp_path / "home", cache=cache.url), tmp_path / "backup"
+        site, folder = (
+            Site(tmp_path / "home", cache=cache.url, cache_share_milliseconds=0),
+            tmp_path / "backup",
+        )
         version = site.publish(*first.artifact)
         with Service(site, workers=1) as service:
             [client] = service.clients

@@ -15,7 +15,7 @@ from divrec_training.data.options import DataOptions
 from divrec_training.data.synthetic import write_shop
 from divrec_training.stored import read_stored
 from tests.service.facts import Facts
-from tests.service.servers import Service, eventually
+from tests.service.servers import Service, Site, eventually
 from tests.shop import train_quickly
 
 
@@ -48,6 +48,19 @@ def test_a_new_user_gets_personal_lists_in_the_order_of_their_timestamps(service
     assert history(service.site, "new/é") == items
     service.everywhere(lambda worker: worker.recommend("new/é").json["source"] == "personal")
     assert client.recommend("new/é").json["items"] == client.post("/recommend", history=items).json["items"]
+
+
+def test_a_new_worker_has_read_the_latest_users_before_they_ask(tmp_path, first):
+    site, chosen = Site(tmp_path, cache="off"), first.items[100:600:100]
+    site.publish(*first.artifact)
+    with site.registry() as registry:
+        rows = [{"user_id": user, "item_id": item} for user in ("u3", "stranger") for item in chosen]
+        Journal(registry.database).add_events(rows)
+    with Service(site, workers=1) as service:
+        [client] = service.clients
+        assert not set(chosen) & set(client.recommend("u3", k=1000).ids)
+        assert set(client.recommend("stranger", only_seen=True).ids) == set(chosen)
+        assert client.metric("stage_seconds_count", stage="history") == 0
 
 
 def test_a_very_long_history_is_read_whole(client, first):

@@ -1,5 +1,6 @@
 """Keys, Redis, metrics, logs, overload, and starting and stopping."""
 
+import asyncio
 import json
 import os
 import signal
@@ -14,8 +15,16 @@ from pathlib import Path
 import pytest
 import redis
 
+from divrec.api.options import page_request
+from divrec.api.schemas import ListOptions
 from divrec.api.server import _bind
 from divrec.errors import DivrecError
+from divrec.live.item_changes import ItemChanges
+from divrec.live.snapshot import Snapshot
+from divrec.serving.cached_pages import key_of, pack
+from divrec.serving.page_cache import PageCache
+from divrec.serving.pages import ranked_page
+from divrec.serving.visitor import visitor_of
 from divrec.settings import Settings
 from tests.service.servers import PASSWORD, Client, Redis, Service, Site, eventually
 
@@ -32,7 +41,8 @@ def cache():
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory, cache, first):
     keys = {"api_key": API_KEY, "admin_key": ADMIN_KEY}
-    site = Site(tmp_path_factory.mktemp("home"), cache=cache.url, access_log=True, max_queue=QUEUE, **keys)
+    sharing_all = {"cache": cache.url, "cache_share_milliseconds": 0}
+    site = Site(tmp_path_factory.mktemp("home"), **sharing_all, access_log=True, max_queue=QUEUE, **keys)
     site.publish(*first.artifact)
     with Service(site) as service:
         yield service
@@ -99,6 +109,45 @@ def test_redis_is_shared_and_every_key_expires(guarded, cache):
         assert store.info("keyspace")["db0"]["keys"] == store.info("keyspace")["db0"]["expires"] > 0
 
 
+def test_only_costly_kinds_of_list_go_to_redis_and_a_repeat_never_asks_it(cache, first, tmp_path):
+    site = Site(tmp_path, cache=cache.url.replace("/0", "/1"))
+    site.publish(*first.artifact)
+    with site.registry() as registry:
+        snapshot = Snapshot.of(first.model, registry.manifest(), None, ItemChanges())
+
+    async def run(store):
+        one, other = PageCache(site.settings), PageCache(site.settings)
+
+        def make(replica, user_row, k, cost_seconds, lifetime=300):
+            visitor, request = visitor_of(snapshot, user_row), page_request(ListOptions(k=k))
+            key, page = key_of(snapshot, visitor, request), ranked_page(snapshot, visitor, request)
+            replica.put(request, key, pack(snapshot, visitor, request, page, lifetime), cost_seconds)
+            return snapshot, request, key
+
+        def lookups():
+            return store.info("stats")["keyspace_hits"] + store.info("stats")["keyspace_misses"]
+
+        make(other, 0, 10, 0.0002)
+        cheap, costly, expired = (
+            make(one, 1, 10, 0.0002),
+            make(one, 1, 900, 0.01),
+            make(one, 2, 900, 0.01, -1),
+        )
+        await asyncio.to_thread(eventually, lambda: store.dbsize() == 2)
+        before = lookups()
+        assert [bool(await other.get(*asked)) for asked in (cheap, costly, costly)] == [False, True, True]
+        assert (
+            (await one.get(*cheap)).json != (await one.get(*costly)).json == (await other.get(*costly)).json
+        )
+        assert lookups() == before + 1
+        assert await other.get(*expired) is None
+        await one.close()
+        await other.close()
+
+    with redis.Redis.from_url(site.settings.cache) as store:
+        asyncio.run(run(store))
+
+
 @pytest.mark.parametrize("fault", ["dead", "frozen", "full"])
 def test_lists_outlive_redis_and_caching_resumes(guarded, cache, fault):
     eventually(lambda: is_cached(guarded, "u5"))
@@ -123,11 +172,16 @@ def test_lists_outlive_redis_and_caching_resumes(guarded, cache, fault):
         )
         guarded.everywhere(lambda client: client.metric("cache_breaker_open") == 1)
         lookups = guarded.clients[0].metric("stage_seconds_count", stage="redis")
-        assert all(client.recommend("u5").json == expected for client in guarded.clients * 10)
+        assert all(client.recommend("u5").json == expected for client in guarded.clients)
+        assert len(guarded.clients[0].recommend("u8", k=ord(fault[1])).ids) > 100
         assert guarded.clients[0].metric("stage_seconds_count", stage="redis") == lookups
     finally:
         heal()
-    eventually(lambda: is_cached(guarded, "u7"))
+    guarded.everywhere(lambda client: client.metric("cache_breaker_open") == 0)
+    one, other = guarded.clients
+    one.recommend("u7", k=ord(fault[1]))
+    time.sleep(0.2)  # the entry is written after the reply
+    assert other.recommend("u7", k=ord(fault[1])).headers["X-Cache"] == "hit"
 
 
 def test_metrics_add_up_over_workers_at_once(guarded, first):

@@ -62,6 +62,7 @@ def test_no_list_fails_or_is_wrong(tmp_path, s3_keys, first, second):
             "database_url": database.new_database(),
             "store_url": "s3://models/outages",
             "cache": cache.url,
+            "cache_share_milliseconds": 0,
         }
         site = Site(tmp_path / "trainer", s3_keys, **shared)
         versions = {site.publish(*first.artifact): first}

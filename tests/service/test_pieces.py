@@ -1,4 +1,3 @@
-import asyncio
 import json
 import random
 from dataclasses import replace
@@ -13,12 +12,15 @@ from divrec.catalogue.items import Catalogue, ItemChange
 from divrec.errors import DivrecError
 from divrec.live import changes
 from divrec.live.updater import Updater
+from divrec.model.events import Kind, purchases
 from divrec.model.vocabulary import Vocabulary, hash_id
-from divrec.recommender import Ranked
+from divrec.ranking.question import Query
+from divrec.recommender import Ranked, Recommender
 from divrec.serving import cursor
 from divrec.serving.details import details
 from divrec.serving.pages import warm
 from divrec.serving.reasons import Basis, Reasons
+from divrec.serving.visitor import Visitor
 from divrec.serving.writer import Writer, rounded
 from divrec.settings import Settings
 from divrec.storage import cache
@@ -74,6 +76,24 @@ def test_details_keep_any_text_as_it_is(first, new_id, titles, categories):
     ]
 
 
+@pytest.mark.parametrize("options", [{}, {"include_seen": True}, {"only_seen": True}])
+@pytest.mark.parametrize("basket", [0, 2])
+def test_a_trimmed_profile_gives_the_same_lists(first, options, basket):
+    model, rows = first.model, first.model.by_popularity
+    recommender, newer = Recommender(Catalogue(model)), purchases(rows[[5, 9, 5, 30]], model.now + 60)
+    newer["kind"][-1] = Kind.DISLIKE
+    whole = Visitor(recommender.profile(3, newer), b"", 3, newer, rows[:basket])
+    trimmed = whole._replace(profile=whole.profile.trimmed())
+
+    lists = [
+        recommender.recommend(each.question(recommender, Query(50, **options))) for each in (whole, trimmed)
+    ]
+
+    assert lists[0].rows.tolist() == lists[1].rows.tolist() != []
+    assert lists[0].scores.tolist() == lists[1].scores.tolist()
+    assert 2 * trimmed.profile.nbytes < whole.profile.nbytes
+
+
 @given(st.lists(st.text(), min_size=1, max_size=30), st.data())
 def test_any_cut_or_changed_cursor_is_refused(item_ids, data):
     tags = cursor.tags_of(item_ids).tobytes()
@@ -99,7 +119,7 @@ def test_the_memory_cache_keeps_to_its_budget_and_its_time():
     replies, third = cache.MemoryCache(Settings(cache_megabytes=1, cache_seconds=2)), bytes(300_000)
 
     def kept(*keys):
-        return [key for key in keys if asyncio.run(replies.get(key))]
+        return [key for key in keys if replies.get(key)]
 
     for key in b"a", b"b", b"c":
         replies.put(key, third)

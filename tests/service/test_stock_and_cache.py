@@ -1,23 +1,21 @@
-"""Which cached lists outlive a change of stock, in memory and in Redis."""
+"""Which cached lists outlive a change of stock."""
 
 import random
-from contextlib import ExitStack
 
 import pytest
 
 from divrec.catalogue.items import Catalogue
 from divrec.ranking.question import Query
 from divrec.recommender import Recommender
-from tests.service.servers import Redis, Service, Site, eventually
+from tests.service.servers import Service, Site, eventually
 
 
-@pytest.fixture(scope="module", params=["memory", "redis"])
-def cached(request, tmp_path_factory, first):
-    with ExitStack() as stack:
-        url = stack.enter_context(Redis()).url if request.param == "redis" else "memory"
-        site = Site(tmp_path_factory.mktemp("home"), cache=url)
-        site.publish(*first.artifact)
-        yield stack.enter_context(Service(site, workers=1)).clients[0]
+@pytest.fixture(scope="module")
+def cached(tmp_path_factory, first):
+    site = Site(tmp_path_factory.mktemp("home"))
+    site.publish(*first.artifact)
+    with Service(site, workers=1) as service:
+        yield service.clients[0]
 
 
 def kept(client, user_id, **options):

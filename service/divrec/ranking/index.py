@@ -17,7 +17,7 @@ from divrec.ranking import gpu
 from divrec.ranking.vectors import compact_products
 
 # The number of lists to probe is chosen for searches up to this long, and grows with longer ones.
-USUAL_COUNT = 1300
+USUAL_COUNT = 1400
 # FastScan's default variant first sorts a batch of queries by list, which for one query only costs time.
 ONE_QUERY_SCAN = 10
 # The threshold of a search should let this many times its count through, and this many of the sample.

@@ -5,21 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from divrec.compiled import compiled
-from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows
 from divrec.model.contents import Embedding, Model
-from divrec.model.events import Events, Kind
+from divrec.model.events import NO_EVENTS, Events, Kind
 from divrec.ranking.appetite import appetites
 from divrec.ranking.encode import encode
-from divrec.ranking.history import IMPRESSION_SECONDS, fold
+from divrec.ranking.history import ENTRY, IMPRESSION_SECONDS, fold, whole
 
 # This many impressions without a response mean nothing yet.
 FREE_IMPRESSIONS = 2
+_NO_HISTORY = np.zeros(0, ENTRY)
 
 
 class Profile(NamedTuple):
     """Rows are the catalogue's, oldest first."""
 
+    event_count: int
     events: Events
+    """These and the history are empty in a profile that is `trimmed`."""
     now: float
     history: Events
     """One `history.ENTRY` for each item."""
@@ -39,7 +42,31 @@ class Profile(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(getattr(field, "nbytes", 0) for field in self)
+        return sum({id(field): getattr(field, "nbytes", 0) for field in self}.values())
+
+    @property
+    def is_trimmed(self) -> bool:
+        return len(self.events) < self.event_count
+
+    def trimmed(self) -> "Profile":
+        """In a tenth of the room, for keeping. Only the user's repeats need the rest."""
+        copies = {rows.tobytes(): rows.copy() for rows in (self.likes, self.model_likes, self.hidden)}
+        likes, model_likes, hidden = (
+            copies[rows.tobytes()] for rows in (self.likes, self.model_likes, self.hidden)
+        )
+        return self._replace(
+            events=NO_EVENTS,
+            history=_NO_HISTORY,
+            likes=likes,
+            model_likes=model_likes,
+            hidden=hidden,
+            disliked=self.disliked.copy() if len(self.disliked) else NO_ROWS,
+            ignored=self.ignored.copy() if len(self.ignored) else NO_ROWS,
+        )
+
+    def restored(self, events: Events) -> "Profile":
+        """A trimmed one, with the events that it was made from."""
+        return self._replace(events=events, history=fold(whole(events), events).entries)
 
 
 def profile_of(model: Model, stand_ins: Rows, events: Events, user_row: int | None, changed: bool) -> Profile:
@@ -64,6 +91,7 @@ def profile_of(model: Model, stand_ins: Rows, events: Events, user_row: int | No
         matching, ranking = vector(model.matching), vector(model.ranking)
         appetite = float(appetites(model.appetite, lists, model.item_categories)[0])
     return Profile(
+        event_count=len(events),
         events=events,
         now=now,
         history=history,

@@ -1,6 +1,7 @@
 """A page in the cache, with what it takes to tell whether the stock has made it wrong since."""
 
 import struct
+import time
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from divrec.serving.cursor import TAG_BYTES
 from divrec.serving.pages import Page, PageRequest
 from divrec.serving.visitor import Visitor
 
-# The stock's digest, the page's category count and whether it is short, and the lengths of the two lists of
-# rows that follow: the page's own, and the missing candidates, or -1 where those are not known.
-_HEAD = struct.Struct("<QIiii")
+# When it expires, the stock's digest, the page's category count and whether it is short, and the lengths of
+# the two lists of rows that follow: the page's own, and the missing candidates, or -1 if those are not known.
+_HEAD = struct.Struct("<dQIiii")
 _ROW_BYTES = NO_ROWS.itemsize
 
 
@@ -25,18 +26,20 @@ def key_of(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> bytes:
     return b"%b d%d a%d %b %b" % (version, descriptions, attributes, request.key, visitor.key)
 
 
-def pack(snapshot: Snapshot, visitor: Visitor, request: PageRequest, page: Page) -> bytes:
+def pack(snapshot: Snapshot, visitor: Visitor, request: PageRequest, page: Page, seconds: int) -> bytes:
     # A shop that sends no stock is spared the second search.
     stock = snapshot.overlay.stock_digest
     missing = _missing_candidates(snapshot, visitor, request) if stock else None
     count = -1 if missing is None else len(missing)
-    head = _HEAD.pack(stock, page.category_count, page.is_short, len(page.rows), count)
+    head = _HEAD.pack(time.time() + seconds, stock, page.category_count, page.is_short, len(page.rows), count)
     return b"".join((head, page.rows.tobytes(), b"" if missing is None else missing.tobytes(), page.json))
 
 
 def unpack(snapshot: Snapshot, cached: bytes) -> Page | None:
-    """None once an item of the page is unavailable, or one that could have been in it is back."""
-    stock, category_count, is_short, own_count, missing_count = _HEAD.unpack_from(cached)
+    """None once it expires, an item of it is unavailable, or one that could have been in it is back."""
+    expires_at, stock, category_count, is_short, own_count, missing_count = _HEAD.unpack_from(cached)
+    if expires_at < time.time():  # a copy from Redis enters the memory cache late
+        return None
     count = own_count + max(missing_count, 0)
     rows = np.frombuffer(cached, NO_ROWS.dtype, count, _HEAD.size)
     if stock != snapshot.overlay.stock_digest:

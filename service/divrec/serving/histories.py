@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from divrec.catalogue.items import Catalogue
 from divrec.errors import UnavailableError
+from divrec.live.changes import CATCH_UP_EVENTS
 from divrec.live.snapshot import Snapshot
 from divrec.live.updater import SILENCE_SECONDS, Updater
 from divrec.monitoring import metrics
@@ -21,6 +22,8 @@ from divrec.storage.journal import user_key
 
 # Up to this many rows of SQLite are read on the event loop: a thread would cost more than the read does.
 QUICK_ROWS = 300
+# A worker that starts reads the latest users' histories, for up to this long and this share of its room.
+PRELOAD_SECONDS, PRELOAD_SHARE = 10, 0.9
 
 Key = tuple[str, str]
 """A model's version and a user's id. During an experiment, one user's lists can come from several models."""
@@ -36,6 +39,24 @@ class HistoryCache:
         self._entries: LRUCache[Key, Entry] = LRUCache(budget_bytes, attrgetter("nbytes"))
         self._updates: dict[Key, asyncio.Task[Entry | None]] = {}
         self._readers = ThreadPoolExecutor(4, "history")
+
+    def preload(self) -> None:
+        """Or a new worker would spend its first minutes reading, at a fraction of the others' speed."""
+        snapshot, entries, deadline = (
+            self._updater.snapshot,
+            self._entries,
+            time.monotonic() + PRELOAD_SECONDS,
+        )
+        with suppress(UnavailableError):
+            latest = self._journal.latest_users(snapshot.manifest.events_through, CATCH_UP_EVENTS)[0]
+            for user_id in sorted(latest, key=latest.__getitem__, reverse=True):
+                if time.monotonic() > deadline or entries.currsize > PRELOAD_SHARE * entries.maxsize:
+                    break
+                state = self._state(snapshot, user_id)
+                events = UserEvents.unread(snapshot, user_id, state.deleted_at).read_all(
+                    self._journal, snapshot
+                )
+                self._keep(Entry.of(snapshot, state, events, None))
 
     async def visitor(self, snapshot: Snapshot, user_id: str) -> Visitor:
         """It waits only for events that this worker has not yet read, or for a long history to be folded."""

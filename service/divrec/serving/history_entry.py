@@ -46,12 +46,15 @@ class Entry(NamedTuple):
         if kept and has_same_events and not kept.hidden_through and kept._has_stand_ins_of(snapshot):
             return kept._replace(state=state)
         visitor = visitor_of(snapshot, events.user_row, events.in_catalogue(snapshot.catalogue))
+        if visitor.profile.event_count <= LONG_HISTORY:
+            visitor = visitor._replace(profile=visitor.profile.trimmed())
         return cls(state, events, rows, visitor, time.monotonic())
 
     @property
     def nbytes(self) -> int:
-        parts = self.visitor.profile, self.visitor.newer, self.events.stored
-        return _ENTRY_BYTES + _ID_BYTES * len(self.other_rows) + sum(part.nbytes for part in parts)
+        newer, stored = self.visitor.newer, self.events.stored
+        events = stored.nbytes + newer.nbytes * (newer is not stored)
+        return _ENTRY_BYTES + _ID_BYTES * len(self.other_rows) + self.visitor.profile.nbytes + events
 
     def is_current(self, snapshot: Snapshot, wanted: State) -> bool:
         if self.state.stamp >= wanted.stamp:
@@ -60,7 +63,7 @@ class Entry(NamedTuple):
 
     def puts_off_rebuild(self, snapshot: Snapshot, wanted: State) -> bool:
         is_recent = time.monotonic() < self.built_at + REBUILD_SECONDS
-        return is_recent and len(self.visitor.profile.events) > LONG_HISTORY and self._fits(snapshot, wanted)
+        return is_recent and self.visitor.profile.event_count > LONG_HISTORY and self._fits(snapshot, wanted)
 
     def _fits(self, snapshot: Snapshot, wanted: State) -> bool:
         """In all but the latest events."""

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from time import perf_counter
+from typing import Literal, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 import orjson
@@ -22,6 +23,7 @@ EVENTS_PER_ITEM = 10
 
 CacheResult = Literal["hit", "miss", "off"]
 Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 
 class ListReply(NamedTuple):
@@ -46,8 +48,8 @@ async def for_session(
         return visitor.with_basket(catalogue.rows(list(dict.fromkeys(basket)))) if basket else visitor
 
     # A history is added to the user's own events, which are then all folded again.
-    folded = len(user.profile.events) // EVENTS_PER_ITEM if history else 0
-    visitor = await _run(extended, len(history) + len(basket) + folded)
+    folded = user.profile.event_count // EVENTS_PER_ITEM if history else 0
+    visitor = await _run(len(history) + len(basket) + folded > MANY_ITEMS, extended)
     return await _ranked_list(service, snapshot, visitor, request, request.user_id)
 
 
@@ -68,7 +70,7 @@ async def reranked(
     service: Service, snapshot: Snapshot, request: PageRequest, candidates: Mapping[str, float | None]
 ) -> ListReply:
     visitor = await _visitor(service, snapshot, request.user_id)
-    page = await _run(lambda: reranked_page(snapshot, visitor, request, candidates), len(candidates))
+    page = await _run(len(candidates) > MANY_ITEMS, reranked_page, snapshot, visitor, request, candidates)
     source = "personal" if visitor.has_history else "session"
     return ListReply(_reply_json(snapshot, page, user_id=request.user_id, source=source), "off")
 
@@ -95,24 +97,34 @@ async def _ranked_list(
     item_count = max(
         len(request.query.exclude), len(visitor.basket), request.query.k if request.extras.show else 0
     )
+    cache, is_large = service.cache, item_count > MANY_ITEMS
     result: CacheResult
-    if service.cache is None:
-        page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "off"
+    if cache is None:
+        page, result = await _run(is_large, ranked_page, snapshot, visitor, request), "off"
     else:
         key = cached_pages.key_of(snapshot, visitor, request)
-        if (cached := await service.cache.get(key)) and (found := cached_pages.unpack(snapshot, cached)):
+        if found := await cache.get(snapshot, request, key):
             page, result = found, "hit"
         else:
-            page, result = await _run(lambda: ranked_page(snapshot, visitor, request), item_count), "miss"
-            packed = await _run(lambda: cached_pages.pack(snapshot, visitor, request, page), item_count)
-            service.cache.put(key, packed)
+            page, packed, seconds = await _run(is_large, _to_cache, snapshot, visitor, request, cache.seconds)
+            cache.put(request, key, packed, seconds)
+            result = "miss"
         metrics.CACHE_LOOKUPS[result].inc()
     source = visitor.source(is_named=bool(user_id))
     return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), result)
 
 
-async def _run(work: Callable[[], Result], item_count: int) -> Result:
-    return await asyncio.to_thread(work) if item_count > MANY_ITEMS else work()
+def _to_cache(
+    snapshot: Snapshot, visitor: Visitor, request: PageRequest, lifetime: int
+) -> tuple[Page, bytes, float]:
+    """A new page, the same packed, and the seconds that they took."""
+    started = perf_counter()
+    page = ranked_page(snapshot, visitor, request)
+    return page, cached_pages.pack(snapshot, visitor, request, page, lifetime), perf_counter() - started
+
+
+async def _run(is_large: bool, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    return await asyncio.to_thread(work, *arguments) if is_large else work(*arguments)
 
 
 def _reply_json(snapshot: Snapshot, page: Page, *, user_id: str | None, source: str) -> bytes:

@@ -5,9 +5,9 @@ from divrec.live.updater import Updater
 from divrec.live.writes import Writes
 from divrec.serving.experiments import Assigner
 from divrec.serving.histories import HistoryCache
+from divrec.serving.page_cache import PageCache
 from divrec.serving.pages import warm
 from divrec.settings import Settings
-from divrec.storage.cache import RedisCache, open_cache
 from divrec.storage.registry import Registry
 
 
@@ -16,7 +16,7 @@ class Service:
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.database = registry.database
-        self.cache = open_cache(settings)
+        self.cache = None if settings.cache == "off" else PageCache(settings)
         self.updater = Updater(registry, settings.device, warm)
         self.updater.refresh_experiments()
         self.histories = HistoryCache(self.updater, settings.history_megabytes << 20)
@@ -27,10 +27,11 @@ class Service:
     def start(self) -> None:
         self.updater.start()
         self.recorder.start()
+        self.histories.preload()
 
     async def stop(self) -> None:
         self.updater.stop()
         self.recorder.stop()
-        if isinstance(self.cache, RedisCache):
+        if self.cache:
             await self.cache.close()
         self.database.close()

@@ -48,8 +48,13 @@ class Visitor(NamedTuple):
 
     def question(self, recommender: Recommender, query: Query) -> Question:
         if self.similar_to is None:
-            return recommender.question(self.profile, query, self.basket)
-        return recommender.similar(self.profile, query, self.similar_to)
+            question = recommender.question(self.profile, query, self.basket)
+        else:
+            question = recommender.similar(self.profile, query, self.similar_to)
+        if not (self.profile.is_trimmed and recommender.reads_events(question)):
+            return question
+        profile = self.profile.restored(recommender.events(self.user_row, self.newer))
+        return self._replace(profile=profile).question(recommender, query)
 
 
 def visitor_of(

@@ -39,7 +39,7 @@ class MemoryCache:
             getsizeof=lambda value: len(value) + _ENTRY_BYTES,
         )
 
-    async def get(self, key: bytes) -> bytes | None:
+    def get(self, key: bytes) -> bytes | None:
         return self._entries.get(xxh3_128_digest(key))
 
     def put(self, key: bytes, value: bytes) -> None:
@@ -100,12 +100,6 @@ class RedisCache:
     def _start(self, work: Coroutine[Any, Any, object]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-
-def open_cache(settings: Settings) -> MemoryCache | RedisCache | None:
-    if settings.cache == "off":
-        return None
-    return MemoryCache(settings) if settings.cache == "memory" else RedisCache(settings)
 
 
 def _client(url: str) -> redis.Redis:

@@ -1,0 +1,57 @@
+"""Where pages are cached: in the worker's memory and, if they are costly to make, in Redis too."""
+
+from collections.abc import Hashable
+
+from divrec.live.snapshot import Snapshot
+from divrec.ranking.rungs import rung_count
+from divrec.serving import cached_pages
+from divrec.serving.cursor import TAG_BYTES
+from divrec.serving.pages import Page, PageRequest
+from divrec.settings import Settings
+from divrec.storage.cache import MemoryCache, RedisCache
+
+# Each page moves the cost of its kind this far towards its own.
+_SMOOTHING = 0.1
+
+
+class PageCache:
+    """Asking Redis and then telling it takes as long as ranking a usual list. So it is used only for the
+    kinds of request that have lately cost this worker many times that. For the event loop's thread."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.seconds, self._costly_seconds = settings.cache_seconds, settings.cache_share_milliseconds / 1000
+        self._memory = MemoryCache(settings)
+        self._redis = None if settings.cache == "memory" else RedisCache(settings)
+        self._costs: dict[Hashable, float] = {}
+
+    async def get(self, snapshot: Snapshot, request: PageRequest, key: bytes) -> Page | None:
+        if (packed := self._memory.get(key)) and (page := cached_pages.unpack(snapshot, packed)):
+            return page
+        if (
+            self._redis is None
+            or self._costs.get(_kind_of(request), self._costly_seconds) < self._costly_seconds
+        ):
+            return None
+        if (packed := await self._redis.get(key)) and (page := cached_pages.unpack(snapshot, packed)):
+            self._memory.put(key, packed)
+            return page
+        return None
+
+    def put(self, request: PageRequest, key: bytes, packed: bytes, cost_seconds: float) -> None:
+        self._memory.put(key, packed)
+        if self._redis:
+            cost = self._costs.get(kind := _kind_of(request), cost_seconds)
+            self._costs[kind] = cost = cost + _SMOOTHING * (cost_seconds - cost)
+            if cost >= self._costly_seconds:
+                self._redis.put(key, packed)
+
+    async def close(self) -> None:
+        if self._redis:
+            await self._redis.close()
+
+
+def _kind_of(request: PageRequest) -> Hashable:
+    """Requests of one kind cost about the same, and there are only a few hundred kinds."""
+    query, (details, show) = request.query, request.extras
+    rungs, rules = rung_count(len(request.served_tags) // TAG_BYTES + query.k), query.rules
+    return rungs, details, not show, not rules.filters, not rules.caps, not rules.boosts
