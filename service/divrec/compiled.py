@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -69,6 +69,8 @@ class Box(structref.StructRefProxy, Generic[Value]):  # type: ignore[misc]
     """
 
     value: Value
+    # Every call reads it twice.
+    _numba_type_ = cached_property(structref.StructRefProxy._numba_type_.fget)
 
 
 @structref.register
