@@ -1,23 +1,53 @@
 """A served model on loopback, and wrk to load it. Needs Linux and wrk."""
 
 import http.client
+import json
 import os
 import re
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
 WRK_SCRIPT = """
 local paths, at = {}, 0
-function init(args) for line in io.lines(args[1]) do paths[#paths + 1] = wrk.format("GET", line) end end
+function init(args)
+  for line in io.lines(args[1]) do
+    local path, body = line:match("([^\\t]*)\\t?(.*)")
+    local json = {["Content-Type"] = "application/json"}
+    paths[#paths + 1] = body == "" and wrk.format("GET", path) or wrk.format("POST", path, json, body)
+  end
+end
 function request() at = at % #paths + 1 return paths[at] end
 """
+
+
+def show(**figures):
+    print(
+        json.dumps({name: round(v, 2) if isinstance(v, float) else v for name, v in figures.items()}),
+        flush=True,
+    )
+
+
+def servers_module():
+    """The tests' module that runs Redis and PostgreSQL on loopback."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    return import_module("tests.service.servers")
+
+
+def rate_ratio(first, second, seconds=1, rounds=5):
+    """The median of the first's rate over the second's. Each is a worker and its paths."""
+    return statistics.median(
+        first[0].per_second(first[1], seconds) / second[0].per_second(second[1], seconds)
+        for _ in range(rounds)
+    )
 
 
 def alone(function, *arguments):
@@ -46,7 +76,7 @@ class Worker:
         )
 
     def per_second(self, paths, seconds):
-        """Requests a second, as wrk goes round these paths on two connections."""
+        """Requests a second, as wrk goes round these paths on two connections. A body follows a tab."""
         with tempfile.TemporaryDirectory() as folder:
             script, listed = Path(folder, "load.lua"), Path(folder, "paths")
             script.write_text(WRK_SCRIPT)
@@ -59,17 +89,23 @@ class Worker:
         return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
 
 
-@contextmanager
 def serving(home, cache="off", **extra):
     """One worker on one core."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("DIVREC_")}
     variables |= {"DIVREC_HOME": str(home), "DIVREC_CACHE": cache, **extra}
-    core = str(min(os.sched_getaffinity(0)))
-    command = ["taskset", "-c", core, Path(sys.executable).with_name("divrec"), "serve", "--port", str(port)]
+    return listening(["serve"], variables, "taskset", "-c", str(min(os.sched_getaffinity(0))))
+
+
+@contextmanager
+def listening(arguments, variables, *launcher):
+    """A divrec command that takes a port, once it answers there."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [*launcher, Path(sys.executable).with_name("divrec"), *arguments, "--port", str(port)]
     started = time.perf_counter()
-    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             while process.poll() is None:
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):

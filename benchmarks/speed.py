@@ -8,33 +8,24 @@ machine.
 """
 
 import argparse
-import json
 import os
-import random
-import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import count, islice
 from pathlib import Path
 from urllib.parse import quote
 
-from harness import alone, serving
+from harness import alone, listening, rate_ratio, servers_module, serving, show
+from routes import plain_paths, requests_by_kind
 
-from divrec.model.artifact import Provenance
 from divrec.settings import Settings
 from divrec.storage.registry import Registry
 
 DIVREC = Path(sys.executable).with_name("divrec")
 HERE = Path(__file__).parent
-TAOBAO = {"users": 82_633, "items": 136_710, "categories": 3108, "rows": 4_230_631}
-
-
-def show(**figures):
-    print(
-        json.dumps({name: round(v, 2) if isinstance(v, float) else v for name, v in figures.items()}),
-        flush=True,
-    )
 
 
 def at_home(home):
@@ -44,6 +35,11 @@ def at_home(home):
 
 def registry_at(home):
     return Registry(Settings(home=home, database_url=None, store_url=None))
+
+
+def model_at(home):
+    with registry_at(home) as registry:
+        return registry.load()[0]
 
 
 def timed(home, *arguments):
@@ -84,12 +80,21 @@ def ials_seconds(folder):
 
 
 def training(shared, work):
-    for name in ("beauty", "tafeng", "journey"):
+    for name in ("ml100k", "beauty", "journey"):
         folder = shared / "data" / name
         files = "--interactions", folder / "train.parquet", "--items", folder / "items.parquet"
         seconds, memory, _ = timed(work / name, "train", "--force", *files)
         peer = alone(ials_seconds, folder)
         show(train=name, seconds=seconds, gib=memory, ials_seconds=peer, times_ials=seconds / peer)
+
+
+def demo(shared, work):
+    """From `divrec demo` to its first list, with no compiled code yet and then with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        for run in ("first", "second"):
+            command = ["demo", "--folder", Path(folder, run)]
+            with listening(command, os.environ | {"NUMBA_CACHE_DIR": f"{folder}/compiled"}) as worker:
+                show(demo=run, seconds=worker.start_seconds)
 
 
 def race(shared, work):
@@ -103,21 +108,65 @@ def race(shared, work):
 
 
 def routes(shared, work):
+    """Each kind of request's cost over a plain one's."""
     for name in ("journey", "beauty"):
-        subprocess.run([sys.executable, HERE / "live.py", "--routes"], env=at_home(work / name), check=True)
-    with registry_at(work / "journey") as registry:
-        model = registry.load()[0]
-    with serving(work / "journey") as plain, serving(work / "journey", "memory") as cached:
-        for k in (10, 300, 1000):
-            rates = (
-                plain.per_second(list_paths(model, k), 3),
-                cached.per_second(list_paths(model, k)[:100], 3),
+        model = model_at(work / name)
+        with serving(work / name) as worker:
+            for k in (10, 300):
+                plain, kinds = (worker, plain_paths(model, k, 500)), requests_by_kind(model, worker, k)
+                costs = {
+                    kind: rate_ratio(plain, (worker, paths), rounds=3 if kind == "details" else 1)
+                    for kind, paths in kinds.items()
+                }
+                show(routes=name, k=k, **costs)
+
+
+def cache(shared, work):
+    """With Redis on: misses against no cache, and repeated hits against the memory cache's."""
+    model, home, numbers = model_at(work / "journey"), work / "journey", count()
+    with (
+        servers_module().Redis() as server,
+        serving(home) as off,
+        serving(home, "memory") as memory,
+        serving(home, server.url) as redis,
+    ):
+        for k in (10, 20, 300, 1000):
+            paths, shares = plain_paths(model, k), []
+            for _ in range(7):
+                # Another query each time, and too few requests to come round to a user again.
+                users = map(model.users.__getitem__, range(len(model.users)))
+                users = [quote(user, safe="") for user in users]
+                new = [
+                    f"/recommend/{user}?k={k}&diversity=0.5{n:05}"
+                    for n in islice(numbers, 8)
+                    for user in users
+                ]
+                shares.append(rate_ratio((redis, new), (off, new), rounds=1))
+            hits = rate_ratio((redis, paths[:100]), (memory, paths[:100]))
+            rate = memory.per_second(paths[:100], 1)
+            show(
+                cache_k=k,
+                misses_over_off=statistics.median(shares),
+                hits_over_memory=hits,
+                hits_per_second=rate,
             )
-            show(k=k, plain_per_second=rates[0], cache_hits_per_second=rates[1])
+
+
+def on_both_databases(script, work):
+    command = [sys.executable, HERE / script]
+    subprocess.run(command, env=at_home(work / "journey"), check=True)
+    with servers_module().Postgres() as server:
+        subprocess.run(
+            [*command, "--database-url", server.new_database()], env=at_home(work / "journey"), check=True
+        )
 
 
 def live(shared, work):
-    subprocess.run([sys.executable, HERE / "live.py"], env=at_home(work / "journey"), check=True)
+    on_both_databases("live.py", work)
+
+
+def experiments(shared, work):
+    on_both_databases("experiments.py", work)
 
 
 def commands(shared, work):
@@ -132,31 +181,24 @@ def commands(shared, work):
         show(commands=name, **{label: timed(work / name, *arguments)[0] for label, arguments in runs.items()})
 
 
-def list_paths(model, k):
-    rows = random.Random(0).choices(range(len(model.users)), k=20_000)
-    return [f"/recommend/{quote(model.users[row], safe='')}?k={k}" for row in rows]
-
-
 def million(shared, work):
-    from million import million_model
-
-    with registry_at(work / "journey") as registry:
-        journey = registry.load()[0]
-    model, index = million_model(journey)
-    with registry_at(work / "million") as registry:
-        version = registry.publish(model, Provenance(), force=True).manifest.version
-    size = sum(path.stat().st_size for path in (work / "million").glob(f"**/{version}/*.npy")) / 2**20
-    with serving(work / "journey") as small, serving(work / "million") as large:
+    """Trains once; delete the home in the work folder to do so again."""
+    home = work / "million"
+    if not home.exists():
+        subprocess.run([sys.executable, HERE / "million.py", home], check=True)
+    with registry_at(home) as registry:
+        model, manifest = registry.load()
+    size = sum(path.stat().st_size for path in home.glob(f"models/{manifest.version}/*.npy")) / 2**20
+    with serving(work / "journey") as small, serving(home) as large:
         for k in (300, 10):
-            pairs = (small, list_paths(journey, k)), (large, list_paths(model, k))
-            rounds = [[worker.per_second(paths, 3) for worker, paths in pairs] for _ in range(3)]
-            show(million_k=k, cost_over_journey=sorted(first / second for first, second in rounds)[1])
+            pairs = (small, plain_paths(model_at(work / "journey"), k)), (large, plain_paths(model, k))
+            large.per_second(pairs[1][1], 10)  # a new worker has yet to map the model's pages
+            show(million_k=k, cost_over_journey=rate_ratio(*pairs))
         show(
-            index=index,
+            index=manifest.metrics.get("index"),
             artifact_mib=size,
             ready_seconds=large.start_seconds,
             private_mib=large.private_megabytes(),
-            private_share_beyond_small_worker=(large.private_megabytes() - small.private_megabytes()) / size,
         )
 
 
@@ -169,55 +211,14 @@ def rules(shared, work):
         "0.1%": f"filter=price>=40&filter=department!=DELI&{cap_and_boost}",
         "90%, never repeated": f"{wide}&filter=price>0.0{{:05}}&{cap_and_boost}",
     }
-    for name in ("journey", "million"):
-        with registry_at(work / name) as registry:
-            model = registry.load()[0]
-        with serving(work / name) as worker:
-            for k in (10, 300):
-                plain, costs = list_paths(model, k), {}
-                for case, options in cases.items():
-                    paths = [f"{path}&{quote(options.format(at), '=&')}" for at, path in enumerate(plain)]
-                    worker.call(paths[0])
-                    rounds = [worker.per_second(plain, 2) / worker.per_second(paths, 2) for _ in range(3)]
-                    costs[case] = sorted(rounds)[1]
-                show(rules=name, k=k, **costs)
-
-
-def one_epoch(folder):
-    """Seconds for an epoch of DGCN, and peak GiB from the files to its end."""
-    import torch
-
-    from divrec_training.data.load import load_dataset
-    from divrec_training.data.options import DataOptions
-    from divrec_training.data.split import histories_of
-    from divrec_training.dgcn.config import DgcnConfig
-    from divrec_training.dgcn.trainer import fit_dgcn
-
-    data = load_dataset(DataOptions(str(folder / "interactions.csv"), str(folder / "items.csv")))
-    graph = histories_of(data.interactions, len(data.user_ids)).graph(data.item_categories)
-    started = time.perf_counter()
-    fit_dgcn(graph, DgcnConfig(), torch.device("cpu"), 1)
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def write_taobao(folder, times):
-    from divrec_training.data.synthetic import synthetic_shop, write_shop
-
-    folder.mkdir(exist_ok=True)
-    write_shop(synthetic_shop(**TAOBAO | {name: TAOBAO[name] * times for name in ("users", "rows")}), folder)
-
-
-def scale(shared, work):
-    """A whole training at Taobao's shape; then an epoch of it, and of ten times its users and rows."""
-    folders = {times: work / f"taobao-{times}" for times in (1, 10)}
-    for times, folder in folders.items():
-        alone(write_taobao, folder, times)
-    files = "--interactions", folders[1] / "interactions.csv", "--items", folders[1] / "items.csv"
-    seconds, memory, _ = timed(folders[1], "train", "--force", *files)
-    show(train="taobao shape", seconds=seconds, gib=memory)
-    for times, folder in folders.items():
-        seconds, memory = alone(one_epoch, folder)
-        show(taobao_times=times, epoch_seconds=seconds, gib=memory)
+    with serving(work / "journey") as worker:
+        for k in (10, 300):
+            plain, costs = plain_paths(model_at(work / "journey"), k), {}
+            for case, options in cases.items():
+                paths = [f"{path}&{quote(options.format(at), '=&')}" for at, path in enumerate(plain)]
+                worker.call(paths[0])
+                costs[case] = rate_ratio((worker, plain), (worker, paths), rounds=3)
+            show(rules="journey", k=k, **costs)
 
 
 def reading(shared, work):
@@ -238,4 +239,4 @@ def main(description, *functions):
 
 
 if __name__ == "__main__":
-    main(__doc__, training, race, routes, live, commands, million, rules, scale, reading)
+    main(__doc__, training, demo, race, routes, rules, cache, live, experiments, commands, reading, million)

@@ -32,7 +32,12 @@ EXACT = cpu(exact_index(ITEMS))
 
 @pytest.fixture(
     scope="module",
-    params=["flat", "gpu logic", pytest.param("gpu", marks=pytest.mark.gpu), *kinds(16, 30_000)[-7::2]],
+    params=[
+        "flat",
+        "gpu logic",
+        pytest.param("gpu", marks=pytest.mark.gpu),
+        *(each[-1] for each in kinds(16, 30_000)),
+    ],
     ids=str,
 )
 def index(request):
@@ -120,7 +125,7 @@ def test_the_chosen_index_fills_a_search_at_once(trained, monkeypatch):
     monkeypatch.setattr(indexing, "EXACT_UP_TO", 0)
     monkeypatch.setattr(indexing, "USUAL_COUNT", 500)
     monkeypatch.setattr(
-        indexing, "kinds", lambda width, _: [indexing.IndexKind(width, 64, 1), indexing.IndexKind(width)]
+        indexing, "kinds", lambda width, _: [[indexing.IndexKind(width, 64, 1)], [indexing.IndexKind(width)]]
     )
 
     _, chosen = indexing.with_fast_index(trained[0], np.random.default_rng(0))

@@ -12,7 +12,7 @@ def test_a_sigmoid_on_the_scores_does_not_hide_what_an_index_loses(trained, monk
     monkeypatch.setattr(indexing, "CHECKED_USERS", 30)
     monkeypatch.setattr(indexing, "USUAL_COUNT", 500)
     monkeypatch.setattr(indexing, "MAX_RECALL_LOSS", 1)
-    monkeypatch.setattr(indexing, "kinds", lambda *_: [indexing.IndexKind(parts=1)])
+    monkeypatch.setattr(indexing, "kinds", lambda *_: [[indexing.IndexKind(parts=1)]])
     model = trained[0]
 
     def loss(sigmoid):

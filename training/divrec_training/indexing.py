@@ -1,5 +1,6 @@
 """Choosing and building the Faiss index: the fastest kind that costs almost no recall."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,8 +18,8 @@ from divrec.ranking.question import Query
 from divrec.recommender import Recommender
 
 EXACT_UP_TO = 3000
-LISTS_FROM, LIST_SIZE, MAX_LISTS = 30_000, 256, 8192
-PROBED_SHARES = np.geomspace(1 / 128, 1 / 2, 25).tolist()
+EXACT = {"kind": "Flat", "recall_loss": 0.0}
+LISTS_FROM = 30_000
 MAX_RECALL_LOSS = 0.005
 MAX_SHORT = 0.01
 TRAINING_ITEMS = 10_000
@@ -43,40 +44,49 @@ class IndexKind(NamedTuple):
         return f"IVF{self.lists} (nprobe {self.probes}), " * (self.lists > 1) + f"PQ{self.parts}x4 FastScan"
 
 
-def kinds(width: int, item_count: int) -> list[IndexKind]:
-    """Fastest first."""
+def kinds(width: int, item_count: int) -> list[list[IndexKind]]:
+    """Series of them, each from the fastest to the most exact. The first series is the fastest."""
     sizes = [width // 2, width] if width % 2 == 0 else [width]
+    whole = [[IndexKind(parts)] for parts in sizes]
     if item_count < LISTS_FROM:
-        return [IndexKind(parts) for parts in sizes]
-    lists = min(2 ** round(np.log2(item_count / LIST_SIZE)), MAX_LISTS)
-    probed = [IndexKind(width, lists, max(round(lists * share), 1)) for share in PROBED_SHARES]
-    return probed + [IndexKind(parts) for parts in sizes]
+        return whole
+    # Visiting a list costs as much as scanning 150 of its items, so there are few.
+    lists = 2 ** round(np.log2(item_count ** (2 / 3) / 12))
+    probes = np.unique(np.geomspace(2, lists // 2, 40).round().astype(int)).tolist()
+    return [[IndexKind(width, lists, each) for each in probes], *whole]
 
 
 def with_fast_index(model: Model, random: np.random.Generator) -> tuple[Model, dict[str, Any]]:
     """The model, which comes with an exact index, and what was chosen."""
     items = model.matching.items
-    if len(items) > EXACT_UP_TO:
-        users = random.permutation(np.flatnonzero(np.diff(model.event_starts)))[: 2 * CHECKED_USERS]
-        examples, checked = users[::2], users[-1::-2].tolist()
-        catalogue = Catalogue(_without_sigmoids(model))
-        exact = Recommender(catalogue)
-        retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
-        baseline = _expected_hits(exact, checked)
-        build = cache(lambda kind: approximation(kind, items, retrieved, random))
-        for kind in kinds(items.shape[1], len(items)):
-            index = _with_probes(build(kind._replace(probes=1)), kind)
-            search = CpuIndex(index, model.matching.compact, model.by_popularity)
-            # A short search is repeated more widely, which would hide a slow index behind a good recall.
-            shorts = [
-                len(search.search(model.matching.users[user], USUAL_COUNT)) < USUAL_COUNT for user in checked
-            ]
-            if np.mean(shorts) > MAX_SHORT:
-                continue
-            hits = _expected_hits(Recommender(catalogue, search), checked)
-            if (loss := float(1 - np.exp(hits - baseline).mean(axis=0).min())) <= MAX_RECALL_LOSS:
-                return replace(model, index=index), {"kind": str(kind), "recall_loss": loss}
-    return model, {"kind": "Flat", "recall_loss": 0.0}
+    if len(items) <= EXACT_UP_TO:
+        return model, EXACT
+    users = random.permutation(np.flatnonzero(np.diff(model.event_starts)))[: 2 * CHECKED_USERS]
+    examples, checked = users[::2], users[-1::-2].tolist()
+    catalogue = Catalogue(_without_sigmoids(model))
+    exact = Recommender(catalogue)
+    retrieved = np.concatenate([exact.index.search(model.matching.users[user], 500) for user in examples])
+    baseline = _expected_hits(exact, checked)
+    build = cache(lambda kind: approximation(kind, items, retrieved, random))
+
+    def index_of(kind: IndexKind) -> NDArray[np.uint8]:
+        return _with_probes(build(kind._replace(probes=1)), kind)
+
+    @cache
+    def loss_of(kind: IndexKind) -> float:
+        search = CpuIndex(index_of(kind), model.matching.compact, model.by_popularity)
+        # A short search is repeated more widely, which would hide a slow index behind a good recall.
+        lengths = np.array([len(search.search(model.matching.users[user], USUAL_COUNT)) for user in checked])
+        if np.mean(lengths < USUAL_COUNT) > MAX_SHORT:
+            return np.inf
+        hits = _expected_hits(Recommender(catalogue, search), checked)
+        return float(1 - np.exp(hits - baseline).mean(axis=0).min())
+
+    for series in kinds(items.shape[1], len(items)):
+        if (at := bisect_left(series, True, key=lambda kind: loss_of(kind) <= MAX_RECALL_LOSS)) < len(series):
+            kind = series[at]
+            return replace(model, index=index_of(kind)), {"kind": str(kind), "recall_loss": loss_of(kind)}
+    return model, EXACT
 
 
 def _with_probes(serialised: NDArray[np.uint8], kind: IndexKind) -> NDArray[np.uint8]:
@@ -122,11 +132,12 @@ def _without_sigmoids(model: Model) -> Model:
 def _expected_hits(recommender: Recommender, users: list[int]) -> NDArray[np.float64]:
     """Users x lengths: the log of a list's total chance of being liked, up to a constant for each user."""
 
-    def total(user: Profile, k: int) -> float:
-        scores = recommender.recommend(recommender.question(user, Query(k, diversity=0))).scores
-        return float(np.logaddexp.reduce(scores, initial=-1e9))
+    def totals(user: Profile) -> list[float]:
+        query = Query(max(CHECKED_LENGTHS), diversity=0)
+        scores = recommender.recommend(recommender.question(user, query)).scores
+        return [float(np.logaddexp.reduce(scores[:k], initial=-1e9)) for k in CHECKED_LENGTHS]
 
-    return np.array([[total(user, k) for k in CHECKED_LENGTHS] for user in map(recommender.profile, users)])
+    return np.array([totals(recommender.profile(user)) for user in users])
 
 
 def _serialised(index: Any) -> NDArray[np.uint8]:
