@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from divrec.catalogue.items import Catalogue
@@ -37,7 +38,7 @@ class Snapshot:
         )
         return cls(manifest=manifest, recommender=recommender, fully_stocked=fully_stocked).with_items(items)
 
-    @property
+    @cached_property
     def catalogue(self) -> Catalogue:
         return self.recommender.catalogue
 

@@ -204,5 +204,8 @@ class Model:
         groups, rows = self.attributes.groups(len(self.items)), np.arange(len(self.items))
         return np.asarray((self.stand_ins != rows) & ((groups < 0) | (groups[self.stand_ins] != groups)))
 
+    def event_count(self, user_row: int) -> int:
+        return self.event_starts.item(user_row + 1) - self.event_starts.item(user_row)
+
     def events_of(self, user_row: int) -> Events:
         return self.events[self.event_starts.item(user_row) : self.event_starts.item(user_row + 1)]

@@ -63,7 +63,7 @@ class Vocabulary:
         wanted, hashes = hash_id(id_), self.hashes.data
         at = bisect_left(hashes, wanted)
         while at < len(hashes) and hashes[at] == wanted:
-            if self.ids[row := self.hash_rows.item(at)] == id_:
+            if self.ids.value(row := self.hash_rows.item(at)) == id_:
                 return row
             at += 1
         return None

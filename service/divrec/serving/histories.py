@@ -60,13 +60,15 @@ class HistoryCache:
 
     async def visitor(self, snapshot: Snapshot, user_id: str) -> Visitor:
         """It waits only for events that this worker has not yet read, or for a long history to be folded."""
-        wanted, kept = self._state(snapshot, user_id), self._entries.get((snapshot.manifest.version, user_id))
+        key, manifest = user_key(user_id), snapshot.manifest
+        if self._users.stamp(key) <= manifest.events_through:
+            user_row = snapshot.user_row(user_id, self._users.deleted.get(key, 0))
+            if user_row is None or snapshot.catalogue.model.event_count(user_row) <= LONG_HISTORY:
+                return visitor_of(snapshot, user_row)
+        wanted, kept = self._state(snapshot, user_id), self._entries.get((manifest.version, user_id))
         if kept and kept.is_current(snapshot, wanted):
             return kept.visitor
         events, stamp = _read_so_far(snapshot, user_id, wanted, kept)
-        if wanted.stamp <= snapshot.manifest.events_through and _is_short(snapshot, events):
-            return visitor_of(snapshot, events.user_row)
-
         if self._updater.database_up or stamp >= wanted.stamp:
             with suppress(UnavailableError, TimeoutError):
                 if entry := self._quick_update(snapshot, wanted, events, stamp, kept):
