@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 import redis
+from prometheus_client.parser import text_string_to_metric_families
 
 from divrec.api.options import page_request
 from divrec.api.schemas import ListOptions
@@ -209,6 +210,18 @@ def test_metrics_add_up_over_workers_at_once(guarded, first):
     assert 0 < one.metric("event_lag_seconds") < 3
     assert 0 < one.metric("model_age_seconds") < 3600
     assert "u9" not in one.get("/metrics").json
+
+
+def test_one_worker_has_the_same_series_as_several(guarded, first, tmp_path):
+    def names(client):
+        client.recommend("u9")
+        families = text_string_to_metric_families(client.get("/metrics").json)
+        return {sample.name for family in families for sample in family.samples}
+
+    (site := Site(tmp_path)).publish(*first.artifact)
+    with Service(site, workers=1) as service:
+        assert names(service.clients[0]) == names(guarded.clients[0])
+        assert 0 < service.clients[0].metric("model_age_seconds") < 3600
 
 
 def test_logs_are_json_with_request_ids_and_no_secrets(guarded):

@@ -33,9 +33,9 @@ def create_app(settings: Settings, registry: Registry) -> FastAPI:
     service, keys = Service(settings, registry), Keys(settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         service.start()
-        yield
+        yield {"service": service, "keys": keys}
         await service.stop()
 
     app = DocumentedApp(
@@ -53,7 +53,6 @@ def create_app(settings: Settings, registry: Registry) -> FastAPI:
         # Left on, it looks for an OpenTelemetry provider at every request.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.service, app.state.keys = service, keys
     # Routes are tried in order, and include_router adds a layer that costs a tenth of a short list.
     app.router.routes[:0] = lists.router.routes
     for router in (*API_ROUTERS, operations.router, explorer.files, explorer.router):

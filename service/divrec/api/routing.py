@@ -34,7 +34,7 @@ register_url_convertor("id", IdConvertor())
 
 
 async def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
+    service: Service = request.scope["state"]["service"]
     return service
 
 
@@ -61,7 +61,7 @@ class CheckedRoute(APIRoute):
 
         async def checked(request: Request) -> Response:
             scope = request.scope
-            request.app.state.keys.check(access, scope)
+            scope["state"]["keys"].check(access, scope)
             if scope["query_string"] and scope["method"] not in ("GET", "HEAD"):
                 name = scope["query_string"].partition(b"=")[0][:100].decode(errors="replace")
                 route = f"{scope['method']} {self.path_format}"

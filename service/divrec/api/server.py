@@ -44,6 +44,8 @@ log = logging.getLogger(__name__)
 def run(settings: Settings, host: str, port: int, workers: int) -> None:
     """Serve until SIGTERM or SIGINT."""
     single_threaded()
+    # Metrics take longer to keep in files, so only workers that must share them set this.
+    os.environ.pop(FOLDER_VARIABLE, None)
     # uvicorn takes these signals while it serves, and repeats them once it has shut down.
     signal.signal(signal.SIGTERM, _exit)
     signal.signal(signal.SIGINT, _exit)
@@ -105,7 +107,6 @@ def _bind(settings: Settings, host: str, port: int) -> socket.socket:
 
 
 def _worker(settings: Settings, folder: Path) -> "FastAPI":
-    open_metrics(folder)
     # Imported only now, after the thread limits and the metrics' folder are set, and never in a supervisor.
     from divrec.api.app import create_app
     from divrec.storage.registry import Registry
@@ -125,7 +126,6 @@ def _rehearse(settings: Settings, folder: Path) -> None:
 
 def _check(settings: Settings, folder: Path) -> None:
     _stop_with_supervisor()
-    os.environ.pop(FOLDER_VARIABLE, None)  # this load is no worker's, so it stays out of the metrics
     from divrec.serving.service import Service
     from divrec.storage.registry import Registry
 
@@ -140,6 +140,7 @@ def _patient_worker(settings: Settings, folder: Path) -> "FastAPI":
     _stop_with_supervisor()
     while True:
         try:
+            open_metrics(folder)
             app = _worker(settings, folder)
         except DivrecError as error:
             log.error("this worker cannot start yet: %s", error)

@@ -21,7 +21,7 @@ USUAL_COUNT = 1400
 # FastScan's default variant first sorts a batch of queries by list, which for one query only costs time.
 ONE_QUERY_SCAN = 10
 # The threshold of a search should let this many times its count through, and this many of the sample.
-_MARGIN, _FEWEST_SAMPLED = 1.6, 12
+_MARGIN, _FEWEST_SAMPLED = 1.5, 12
 
 log = logging.getLogger(__name__)
 

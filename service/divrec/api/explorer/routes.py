@@ -69,7 +69,7 @@ async def file(name: str) -> FileResponse:
 async def model(request: Request, service: CurrentService) -> dict[str, Any]:
     manifest = service.updater.snapshot.manifest
     return {
-        "is_admin": request.app.state.keys.is_admin(request.scope),
+        "is_admin": request.state.keys.is_admin(request.scope),
         "version": manifest.version,
         "created_at": manifest.created_at,
         "data": {name: manifest.data.get(name) for name in SUMMARY},

@@ -70,7 +70,7 @@ async def _answer(
     *subject: *Subject,
 ) -> Response:
     """An arm is only a choice of the snapshot and the options that the list is made with."""
-    service: Service = request.app.state.service
+    service: Service = request.scope["state"]["service"]
     if asked.experiment is None:
         json, cache_result = await make(service, service.updater.snapshot, asked.plain, *subject)
     else:
