@@ -81,9 +81,18 @@ class _BoxType(numba.types.StructRef):  # type: ignore[misc]
 structref.define_proxy(Box, _BoxType, ["value"])
 
 
-@compiled
 def boxed(value: Value) -> Box[Value]:
-    return Box(value)
+    return _boxing(cast(type, type(value)))(value)
+
+
+@cache
+def _boxing(kind: type) -> Callable[[Any], Box[Any]]:
+    def box(value: Value) -> Box[Value]:
+        return Box(value)
+
+    # Its cached code depends on the class too.
+    box.__qualname__ = f"box_{kind.__name__}_{source_digest(Path(inspect.getfile(kind)))}"
+    return compiled(box)
 
 
 def prefetch(array: NDArray[Any], at: int) -> None:

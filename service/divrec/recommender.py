@@ -21,7 +21,7 @@ from divrec.ranking.index import Index, cpu_index
 from divrec.ranking.profile import Profile, profile_of
 from divrec.ranking.question import Query, Question
 from divrec.ranking.rules import parse_rules
-from divrec.ranking.rungs import MAX_K, rung_count, weights_at
+from divrec.ranking.rungs import ENDS, MAX_K, rung_count, weights_at
 from divrec.ranking.score import Layers, forward, objections, sigmoid
 from divrec.ranking.select import Pool
 
@@ -190,7 +190,7 @@ class Recommender:
             Matcher(catalogue, self.index, placement),
             inputs.steps,
             boxed(Layers.of(placement.scorer, inputs.places, discounts)),
-            boxed(Selection(catalogue.variety, categories, placement.weights, least)),
+            boxed(Selection(catalogue.variety, categories, ENDS, placement.weights, least)),
             "own" in placement.sources or not set(placement.scorer.features).isdisjoint(repeats.NAMES),
         )
 

@@ -27,6 +27,8 @@ class Selection(NamedTuple):
 
     variety: Variety
     categories: Categories
+    ends: Offsets
+    """Of the rungs. As a constant they would be read-only, and `select` would be compiled for both."""
     levels: Floats
     min_categories: int
 
@@ -46,12 +48,12 @@ def pick(
 ) -> tuple[Rows, Floats]:
     """The next rows of a pool, and their scores. The first rung's weight is doubled until the first page
     spans as many categories as it should, if both the pool and the user's likes do."""
-    variety, categories, levels, least = selection.value
+    variety, categories, ends, levels, least = selection.value
     weights, pool = weights_at(levels, diversity, appetite), Pool(rows, scores, sizes)
     places = FIRST_PAGE - len(served) if least and diversity >= USUAL_DIVERSITY else 0
     length = full_length = max(count, places)
     while True:
-        picks = select(pool, variety, ENDS, weights, served, length, limits.value.caps)
+        picks = select(pool, variety, ends, weights, served, length, limits.value.caps)
         picked, picked_scores = np.empty(len(picks), np.int32), np.empty(len(picks), np.float32)
         for at, place in enumerate(picks):
             picked[at], picked_scores[at] = rows[place], scores[place]

@@ -19,6 +19,7 @@ from divrec.model.arrays import Floats, Offsets, Rows
 from divrec.model.contents import Kernel
 from divrec.ranking.caps import Caps
 from divrec.ranking.facets import FAMILY_COUNT, TITLE, Weighted
+from divrec.ranking.factors import absorb, largest_stretch, spread
 from divrec.ranking.rungs import MAX_K
 from divrec.ranking.tournament import NO_KEY, build, key_of, place_of, update, width_for
 
@@ -28,8 +29,6 @@ VALUE_GAINS = np.diff(np.log1p(np.arange(MAX_K + 2) / VALUE_RIDGE)).astype(np.fl
 VALUE_GAINS /= VALUE_GAINS[0]
 # On the first page, a family's items beyond these places lose this many times the gain of a new title.
 FAMILY_PLACES, CROWDING = 2, 2.5
-# Loops over a rank that is known when compiling become a few vector instructions. Any other rank works too.
-FAST_RANK = 16
 # Beside a new category's gain of 1, a gain from the factors that is below this changes almost no pick.
 FLAT_GAIN = 0.06
 _LARGE_FALL, _AHEAD = 0.1, 8
@@ -86,31 +85,13 @@ def select(
     factor_weight = np.float32(variety.factor_weight)
     rank = factors.shape[1]
     inverse = np.zeros(rank * rank, np.float32)
-    inverse[:: rank + 1] = 1 / variety.ridge
+    for axis in range(rank):
+        inverse[axis * (rank + 1)] = 1 / variety.ridge
     image = np.empty(rank, np.float32)
     counts = np.zeros(variety.value_count + 1, np.uint16)  # the first, for no value, stays 0
     by_facets, by_factors = np.empty(len(rows), np.float32), np.full(len(rows), np.inf, np.float32)
     picks, is_out = np.empty(k, np.int32), np.zeros(len(rows), np.bool_)
     tree = np.empty(2 * width_for(len(rows)), np.int64)
-
-    def spread(source: int, size: int, keep_image: bool) -> np.float32:
-        """a' M^-1 a, and on request M^-1 a in `image`."""
-        total = np.float32(0)
-        for column in range(size):
-            part = np.float32(0)
-            for axis in range(size):
-                part += factors[source, axis] * inverse[axis * size + column]
-            if keep_image:
-                image[column] = part
-            total += part * factors[source, column]
-        return max(total, np.float32(0))
-
-    def absorb(source: int, size: int) -> None:
-        growth = np.float32(1) + spread(source, size, True)
-        for column in range(size):
-            step = image[column] / growth
-            for axis in range(size):
-                inverse[axis * size + column] -= step * image[axis]
 
     def facet_gain(row: int, is_first_page: bool) -> np.float32:
         novelty, first = np.float32(0), np.uint64(starts[np.uint32(row)])
@@ -120,20 +101,8 @@ def select(
             novelty -= crowding * np.float32(counts[values[first] + 1] >= FAMILY_PLACES)
         return novelty
 
-    def factor_gain(row: int) -> np.float32:
-        source = factor_rows[row]
-        volume = spread(source, FAST_RANK, False) if rank == FAST_RANK else spread(source, rank, False)
-        return np.float32(factor_weight * np.log(np.float32(1) + volume))
-
-    def factor_bound() -> np.float32:
-        """No item gains more from its factors: M^-1 stretches no vector beyond its largest row sum."""
-        stretch = np.float32(0)
-        for column in range(rank):
-            total = np.float32(0)
-            for axis in range(rank):
-                total += abs(inverse[column * rank + axis])
-            stretch = max(stretch, total)
-        return np.float32(factor_weight * np.log(1 + 1.001 * stretch * variety.max_square))
+    def factor_gain(volume: float) -> np.float32:
+        return np.float32(factor_weight * np.log(np.float32(1 + volume)))
 
     def is_capped(row: int) -> bool:
         capped = False
@@ -148,10 +117,8 @@ def select(
         if len(rooms):
             for at in range(cap_starts[row], cap_starts[row + 1]):
                 rooms[capped_values[at]] -= 1
-        if has_factors and rank == FAST_RANK:
-            absorb(factor_rows[row], FAST_RANK)
-        elif has_factors:
-            absorb(factor_rows[row], rank)
+        if has_factors:
+            absorb(factors, factor_rows[row], inverse, image)
 
     def has_factors_in(rung: int) -> bool:
         return rung == 0 or ends[rung - 1] <= variety.factor_places
@@ -174,7 +141,8 @@ def select(
             prefetch(value_weights, later)
             by_facets[place] = facet_gain(rows[place], rung == 0)
         # Most candidates never lead, so a bound spares reading their factors.
-        bound, keys = factor_bound() if has_factors else np.float32(0), tree[width:]
+        most = 1.001 * largest_stretch(inverse, rank) * variety.max_square if has_factors else 0.0
+        bound, keys = factor_gain(float(most)), tree[width:]
         for place in range(size):
             by_factors[place] = min(by_factors[place], bound)
             key = key_of(scores[place] + weight * (by_facets[place] + by_factors[place]), place)
@@ -190,7 +158,8 @@ def select(
                     refreshed = place
                 # Once another item has taken its values, it rarely still leads.
                 elif by_facets[place] > before - _LARGE_FALL:
-                    by_factors[place], refreshed = factor_gain(rows[place]), place
+                    volume = spread(factors, factor_rows[rows[place]], inverse, image)
+                    by_factors[place], refreshed = factor_gain(float(volume)), place
                 key = key_of(scores[place] + weight * (by_facets[place] + by_factors[place]), place)
             else:
                 is_out[place] = True
