@@ -121,9 +121,9 @@ def test_the_memory_cache_keeps_to_its_budget_and_its_time():
     def kept(*keys):
         return [key for key in keys if replies.get(key)]
 
-    for key in b"a", b"b", b"c":
+    for key in b"a", b"b", b"a", b"c":
         replies.put(key, third)
-    assert kept(b"a")
+    assert kept(b"a", b"b", b"c") == [b"a", b"b", b"c"]
     replies.put(b"d", third)
     replies.put(b"too large", third * 4)
     assert kept(b"a", b"b", b"c", b"d", b"too large") == [b"a", b"c", b"d"]

@@ -4,6 +4,7 @@ import struct
 import time
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from divrec.catalogue.variants import with_variants
 from divrec.live.snapshot import Snapshot
@@ -20,10 +21,13 @@ _ROW_BYTES = NO_ROWS.itemsize
 
 
 def key_of(snapshot: Snapshot, visitor: Visitor, request: PageRequest) -> bytes:
+    """A hash, so that a long request takes no more room than a short one."""
     version, descriptions = snapshot.manifest.version.encode(), snapshot.overlay.description_digest
     # Prices change often, and most lists do not depend on them.
     attributes = snapshot.overlay.attribute_digest if request.reads_attributes else 0
-    return b"%b d%d a%d %b %b" % (version, descriptions, attributes, request.key, visitor.key)
+    return xxh3_128_digest(
+        b"%b d%d a%d %b %b" % (version, descriptions, attributes, request.key, visitor.key)
+    )
 
 
 def pack(snapshot: Snapshot, visitor: Visitor, request: PageRequest, page: Page, seconds: int) -> bytes:

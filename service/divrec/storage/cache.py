@@ -3,17 +3,16 @@
 import asyncio
 import logging
 import time
+from collections import OrderedDict
 from collections.abc import Coroutine
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
-from cachetools import TTLCache
 from redis import asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import MaxConnectionsError
-from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from divrec.errors import DivrecError
 from divrec.monitoring import metrics
@@ -21,7 +20,7 @@ from divrec.settings import Settings
 
 REDIS_TIMEOUT_SECONDS = 0.25
 PROBE_SECONDS = 0.5
-_ENTRY_BYTES = 500
+_ENTRY_BYTES = 300
 # Two releases share a Redis during an upgrade.
 _RELEASE = version("divrec").encode()
 _FAILURES = (redis.RedisError, OSError)
@@ -30,21 +29,33 @@ log = logging.getLogger(__name__)
 
 
 class MemoryCache:
-    """Keys are hashed, so that a long one takes no more room than a short one."""
+    """All values live equally long, so the oldest is both the first to expire and the one to make room.
+
+    cachetools' TTLCache would add a twentieth to the cost of a short list.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self._entries: TTLCache[bytes, bytes] = TTLCache(
-            maxsize=settings.cache_megabytes << 20,
-            ttl=settings.cache_seconds,
-            getsizeof=lambda value: len(value) + _ENTRY_BYTES,
-        )
+        self._seconds = settings.cache_seconds
+        self._budget = self._free_bytes = settings.cache_megabytes << 20
+        self._entries = OrderedDict[bytes, tuple[float, bytes]]()
 
     def get(self, key: bytes) -> bytes | None:
-        return self._entries.get(xxh3_128_digest(key))
+        entry = self._entries.get(key)
+        return entry[1] if entry and entry[0] > time.monotonic() else None
 
     def put(self, key: bytes, value: bytes) -> None:
-        with suppress(ValueError):  # it is larger than the whole cache
-            self._entries[xxh3_128_digest(key)] = value
+        entries, now = self._entries, time.monotonic()
+        if len(value) > self._budget:
+            return
+        if key in entries:
+            self._remove(key)
+        entries[key] = now + self._seconds, value
+        self._free_bytes -= len(value) + _ENTRY_BYTES
+        while entries and (self._free_bytes < 0 or entries[next(iter(entries))][0] <= now):
+            self._remove(next(iter(entries)))
+
+    def _remove(self, key: bytes) -> None:
+        self._free_bytes += len(self._entries.pop(key)[1]) + _ENTRY_BYTES
 
 
 class RedisCache:
