@@ -75,7 +75,7 @@ def test_the_serving_image_serves_without_torch(stack, client):
     assert (len(set(reply.ids)), reply.json["source"]) == (300, "personal")
 
 
-def test_replies_are_cached_in_redis(stack, client):
+def test_replies_are_cached_and_redis_is_asked(stack, client):
     eventually(lambda: client.recommend("2").headers["X-Cache"] == "hit")
     assert client.metric("stage_seconds_count", stage="redis") > 0
 

@@ -51,7 +51,9 @@ def test_a_rejected_item_brings_none_of_its_kind(client, first):
     film = next(item for item in first.items[20:] if not categories.keys() & set(first.categories[item]))
     sequels = set(client.similar(film, k=10, diversity=0).ids) - set(before)
     client.record("fan", {"item_id": film, "rating": 5})
-    assert len(sequels & set(client.recommend("fan", diversity=0).ids)) >= 3
+    assert sequels & set(client.recommend("fan", diversity=0).ids) - set(
+        client.recommend("nobody", diversity=0).ids
+    )
     for user_id in ("u30", "critic"):
         client.record(user_id, {"item_id": film, "rating": 1})
     assert not sequels & set(client.recommend("u30", diversity=0).ids)
