@@ -79,6 +79,18 @@ def in_background(work: Callable[[], Value]) -> Callable[[], Value]:
 
 
 @contextmanager
+def half_of_threads() -> Iterator[None]:
+    """For many small torch operations beside background work. Each waits for all of its threads, so one
+    that has to share a core slows them several times."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads // 2, 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
     """Join the processes that torchrun started, if it did. Only the leader enters: the others exit here."""
     if not distributed.is_torchelastic_launched():

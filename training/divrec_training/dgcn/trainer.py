@@ -1,6 +1,7 @@
 """DGCN's training loop, for either encoder and either loss."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from divrec_training.dgcn.model import Dgcn
 from divrec_training.distributed import (
     average_gradients,
     gathered,
+    half_of_threads,
     process_count,
     start_together,
     with_others,
@@ -45,7 +47,10 @@ def fit_dgcn(
 
     None trains for all of the config's epochs.
     """
-    with with_others(partial(_fit, graph, config, until)):
+    with (
+        with_others(partial(_fit, graph, config, until)),
+        half_of_threads() if _suits_cpu_steps(config, device) else nullcontext(),
+    ):
         return _fit(graph, config, until, device, on_epoch)
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from divrec.model.arrays import Floats, Ragged
 from divrec_training.adam import Adam, falling
+from divrec_training.distributed import half_of_threads
 from divrec_training.graph import Graph
 from divrec_training.pdgan.config import KernelConfig
 from divrec_training.pdgan.sets import SetPairs
@@ -62,6 +63,7 @@ class Factors(nn.Module):
         return factors.view(*rows.shape, -1), own.square().sum(1).mean()
 
 
+@half_of_threads()
 def fit_kernel(graph: Graph, config: KernelConfig, random: np.random.Generator) -> Floats:
     """A, items x rank. It is small enough to learn on the CPU."""
     pairs, items = SetPairs(graph, config.set_size), np.arange(graph.item_count)
