@@ -24,7 +24,11 @@ def history_order(
 
     def sort_users(first: int, end: int) -> None:
         _group(user_rows, times, first, end, free, order, ordered)
-        _sort_each(starts[first : end + 1], order, ordered)
+        _sort_short(starts[first : end + 1], order, ordered)
+        for user in first + np.flatnonzero(np.diff(starts[first : end + 1]) > SHORT_HISTORY):
+            span = slice(starts[user], starts[user + 1])
+            oldest_first = ordered[span].argsort(kind="stable")
+            order[span], ordered[span] = order[span][oldest_first], ordered[span][oldest_first]
 
     edges = np.linspace(0, users, min(os.cpu_count() or 1, MAX_THREADS) + 1, dtype=np.int64)
     with ThreadPoolExecutor() as threads:
@@ -65,12 +69,10 @@ def _group(
 
 
 @compiled
-def _sort_each(starts: Offsets, order: Rows, ordered: NDArray[np.float64]) -> None:
+def _sort_short(starts: Offsets, order: Rows, ordered: NDArray[np.float64]) -> None:
     for user in range(len(starts) - 1):
         rows, times = order[starts[user] : starts[user + 1]], ordered[starts[user] : starts[user + 1]]
         if len(rows) > SHORT_HISTORY:
-            oldest_first = np.argsort(times, kind="mergesort")
-            rows[:], times[:] = rows[oldest_first], times[oldest_first]
             continue
         # Counting what comes before each row has no branches, and so beats a sort on a short history.
         old_rows, old_times = rows.copy(), times.copy()
