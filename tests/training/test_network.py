@@ -2,7 +2,6 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from divrec.ranking.score import forward
 from divrec_training.scoring.network import (
     DRAWN_NEGATIVES,
     HIDDEN,
@@ -52,5 +51,6 @@ def test_a_scorer_learns_a_peak_in_an_input_of_any_scale():
     scorer = fit_scorer(examples, ("peaked", "noise"), Schedule(20, 150, 0.5), random)
 
     inputs = np.float32([[400, 500, 600], [0, 0, 0]])
-    below, at, above = forward(scorer.network, scorer.bounds, inputs, np.arange(2))
+    linear, hidden, bias, output = scorer.network
+    below, at, above = linear @ inputs + output @ np.maximum(hidden @ inputs + bias[:, None], 0)
     assert at > max(below, above) + 3

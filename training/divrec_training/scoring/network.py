@@ -194,7 +194,10 @@ def add_slopes(
     )
     odds, own_slopes = np.empty(1 + DRAWN_NEGATIVES, np.float32), np.empty((size + 1, HIDDEN + 1), np.float32)
     times, distinct = np.zeros(KEPT_NEGATIVES, np.float32), np.empty(2 + DRAWN_NEGATIVES, np.uint8)
-    zero = np.float32(0)
+    zero, output_slopes = np.float32(0), slopes.output
+    hits, corrections = examples.hits, examples.corrections
+    for row in range(len(inputs)):
+        inputs[row, size] = 1
     for number in range(len(batch)):
         hit, case, count = batch[number], examples.cases[batch[number]], 1
         # Row 0 is the hit. A negative that was drawn twice has one row, and counts twice.
@@ -202,22 +205,22 @@ def add_slopes(
             distinct[count] = drawn = draws[number, at]
             count += times[drawn] == 0
             times[drawn] += 1
-        for row in range(count):
-            source = negatives[case, distinct[row]] if row else examples.hits[hit]
+        for column in range(size):
+            inputs[0, column] = (hits[hit, column] - standard[0, column]) * standard[1, column]
+        for row in range(1, count):
+            drawn = distinct[row]
             for column in range(size):
-                inputs[row, column] = (source[column] - standard[0, column]) * standard[1, column]
-            inputs[row, size] = 1
-        ahead = min(number + 1, len(batch) - 1)
-        for at in range(DRAWN_NEGATIVES):
-            first = (examples.cases[batch[ahead]] * KEPT_NEGATIVES + draws[ahead, at]) * size
-            for column in range(0, size + 15, 16):
-                prefetch(negatives, first + column)
+                inputs[row, column] = (negatives[case, drawn, column] - standard[0, column]) * standard[
+                    1, column
+                ]
+        ahead = min(number + 1, len(batch) - 1)  # its negatives are fetched during the work on this one
+        next_case = examples.cases[batch[ahead]]
 
         np.dot(inputs[:count], weights.first, units[:count])
         top, total = np.float32(-np.inf), zero
         for row in range(count):
-            score = units[row, HIDDEN] - (examples.corrections[case, distinct[row]] if row else zero)
-            for unit in range(len(output)):
+            score = units[row, HIDDEN] - (corrections[case, distinct[row]] if row else zero)
+            for unit in range(HIDDEN):
                 score += output[unit] * max(units[row, unit], zero)
             odds[row], top = score, max(top, score)
         for row in range(count):
@@ -225,11 +228,13 @@ def add_slopes(
             if row:
                 odds[row], times[distinct[row]] = odds[row] * times[distinct[row]], 0
             total += odds[row]
+            for column in range(0, size + 15, 16):
+                prefetch(negatives, (next_case * KEPT_NEGATIVES + draws[ahead, row - 1]) * size + column)
 
         for row in range(count):
             units[row, HIDDEN] = slope = np.float32((odds[row] / total - (row == 0)) / len(batch))
-            for unit in range(len(output)):
-                slopes.output[unit] += slope * max(units[row, unit], zero)
+            for unit in range(HIDDEN):
+                output_slopes[unit] += slope * max(units[row, unit], zero)
                 units[row, unit] = slope * output[unit] * np.float32(units[row, unit] > 0)
         np.dot(inputs[:count].T, units[:count], own_slopes)
         for column in range(size + 1):
