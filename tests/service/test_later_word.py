@@ -9,6 +9,7 @@ import pytest
 from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
 from divrec.storage.item_journal import ItemJournal
+from divrec.storage.registry import Registry
 from divrec_training.config import configure
 from divrec_training.data.load import load_dataset
 from divrec_training.data.options import DataOptions
@@ -46,7 +47,8 @@ class Shop:
         )
         snapshot, config = read_stored(self.site.settings, with_events), configure("default", QUICK)
         dataset = load_dataset(files, snapshot.stored)
-        activated = train_and_publish(dataset, config, 0, self.site.settings, force, snapshot.stamp)
+        with Registry(self.site.settings) as registry:
+            activated = train_and_publish(dataset, config, 0, registry, "cpu", force, snapshot.stamp)
         self.follow()
         return activated
 

@@ -1,5 +1,6 @@
 """One training run as its user sees it: the data, the progress, the figures and the published version."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -7,7 +8,6 @@ import click
 
 from divrec.errors import DivrecError
 from divrec.model.artifact import Provenance
-from divrec.settings import Settings
 from divrec.storage.registry import Registry
 from divrec_training.config import Config
 from divrec_training.data.dataset import Dataset
@@ -23,18 +23,23 @@ def train_and_publish(
     dataset: Dataset,
     config: Config,
     seed: int,
-    settings: Settings,
+    registry: Registry,
+    device_name: str,
     force: bool,
     stamp: Callable[[Provenance], Provenance] = lambda provenance: provenance,
 ) -> bool:
     """Whether the new version was activated. `stamp` records which stored events the data holds."""
-    device = choose_device(settings.device)
-    with process_group(device), Registry(settings) as registry:
+    # Compiling and replaying make millions of small objects, which set off collections that free little.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    device, progress = choose_device(device_name), Progress()
+    with process_group(device):
         print_summary(dataset.summary)
-        model, provenance = train(dataset, config, seed, device, Progress())
-        with suppress(DivrecError):  # there may be no earlier model, or only a damaged one
-            model = with_arrivals(model, registry.load()[0])
-        published = registry.publish(model, stamp(provenance), force)
+        model, provenance = train(dataset, config, seed, device, progress)
+        with progress.stage("Publishing"):
+            with suppress(DivrecError):  # there may be no earlier model, or only a damaged one
+                model = with_arrivals(model, registry.load()[0])
+            published = registry.publish(model, stamp(provenance), force)
     print_table(provenance.metrics, short=True)
     version = published.manifest.version
     if published.activated:

@@ -22,6 +22,7 @@ def demo(port: int, folder: Path, data_only: bool) -> None:
 
     from divrec.api.server import run
     from divrec.settings import Settings
+    from divrec.storage.registry import Registry
     from divrec_training.config import load_config
     from divrec_training.job import train_and_publish
 
@@ -30,7 +31,8 @@ def demo(port: int, folder: Path, data_only: bool) -> None:
         del os.environ[name]
     os.environ["DIVREC_HOME"] = str(folder)
     settings = Settings()
-    train_and_publish(shop, load_config("default"), 0, settings, force=True)
+    with Registry(settings) as registry:
+        train_and_publish(shop, load_config("default"), 0, registry, settings.device, force=True)
     click.echo(
         "\nServing the synthetic shop; Ctrl-C stops it.\n"
         f"  A list:       http://127.0.0.1:{port}/recommend/1?k=10\n"

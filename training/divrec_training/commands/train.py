@@ -53,6 +53,7 @@ def train(
     from divrec_training.config import load_config
     from divrec_training.data.load import load_dataset
     from divrec_training.job import train_and_publish
+    from divrec_training.progress import Progress
     from divrec_training.stored import read_stored
 
     settings, config = Settings(), load_config(preset, config_path)
@@ -60,7 +61,8 @@ def train(
     with Registry(settings) as registry:
         if os.environ.get("RANK", "0") == "0":  # torchrun's other processes publish nothing
             registry.check_ready_to_publish(new_store)
-        reading = read_stored(settings, with_events)
-        dataset = load_dataset(data, reading.stored)
-        if not train_and_publish(dataset, config, seed, settings, force, reading.stamp):
+        with Progress().stage("Reading"):
+            reading = read_stored(settings, with_events)
+            dataset = load_dataset(data, reading.stored)
+        if not train_and_publish(dataset, config, seed, registry, settings.device, force, reading.stamp):
             sys.exit(WITHHELD)
