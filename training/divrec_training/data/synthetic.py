@@ -47,15 +47,23 @@ YEAR = 365 * 86_400
 
 
 def synthetic_shop(
-    seed: int = 0, users: int = 2000, items: int = 1500, categories: int = 24, rows: int | None = None
+    seed: int = 0,
+    users: int = 2000,
+    items: int = 1500,
+    categories: int = 24,
+    rows: int | None = None,
+    skew: float = 1.0,
 ) -> Dataset:
-    """`rows` counts repeat purchases too; it is 30 for each user unless given, and at least `users`."""
+    """`rows` counts repeat purchases too; it is 30 for each user unless given, and at least `users`.
+
+    `skew` is the standard deviation of the log of an item's appeal.
+    """
     random = np.random.default_rng(seed)
     categories = min(categories, items)
     rows = 30 * users if rows is None else rows
 
     category_of = np.sort(np.arange(items) % categories)
-    appeal = random.lognormal(0, 1, items)
+    appeal = random.lognormal(0, skew, items)
     # Category c covers [c, c + 1), and each item as much of it as its appeal earns.
     ends = np.cumsum(appeal / np.bincount(category_of, appeal)[category_of])
 
