@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 # Sums may be reordered, so that loops vectorise; infinities keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
-CACHE_LINE_BYTES = 64
+_CACHE_LINE_BYTES = 64
 
 
 def compiled(function: Function) -> Function:
@@ -101,7 +101,7 @@ def prefetch(array: NDArray[Any], at: int) -> None:
 
 @inlined
 def prefetch_row(table: NDArray[Any], row: int) -> None:
-    for column in range(0, table.shape[1], CACHE_LINE_BYTES // table.itemsize):
+    for column in range(0, table.shape[1], _CACHE_LINE_BYTES // table.itemsize):
         prefetch(table, row * table.shape[1] + column)
 
 

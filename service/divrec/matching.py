@@ -18,7 +18,7 @@ from divrec.ranking.index import Index, best_rows
 from divrec.ranking.question import Question
 from divrec.ranking.rungs import ENDS, POOL_SIZES
 from divrec.ranking.sources import SOURCES, TABLES, VECTORS
-from divrec.ranking.vectors import inner_products
+from divrec.ranking.vectors import compact_products
 
 _WIDENING = 3
 # One more result from the index costs as much as scoring this many items exactly.
@@ -121,4 +121,6 @@ class Matcher:
         return SOURCES[name](self._catalogue.model, self._catalogue.facets, question, count)
 
     def _scores(self, question: Question, rows: Rows) -> Floats:
-        return inner_products(self._catalogue.model.matching.items, rows, question.context.matching)
+        scores = np.empty(len(rows), np.float32)
+        compact_products(self._catalogue.model.matching.compact, rows, question.context.matching, scores)
+        return scores

@@ -232,7 +232,8 @@ def test_details_give_true_reasons(client, first):
             )
             assert (row in related.at(liked)) == (reason["basis"] == "together")
             assert (
-                reason["basis"] == "together" or model.matching.inputs[liked] @ model.matching.items[row] > 0
+                reason["basis"] == "together"
+                or model.matching.inputs[liked] @ model.matching.items[row] > -0.01
             )
     assert {"together", "similar"} <= {item["reason"]["basis"] for item in items}
     assert client.recommend("nobody", details=True).json["items"][0]["reason"]["basis"] == "popular"

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.compiled import CACHE_LINE_BYTES
 from divrec.model.arrays import Floats
 
-_LARGEST_CODE, _BLOCK = 127, 4096
+_LARGEST_CODE, _BLOCK, _CACHE_LINE_BYTES = 127, 4096, 64
 
 
 class Compact(NamedTuple):
@@ -23,8 +22,8 @@ class Compact(NamedTuple):
     def of(cls, table: Floats) -> "Compact":
         column_scales = np.sqrt(np.einsum("ij,ij->j", table, table) / max(len(table), 1)) + np.float32(1e-12)
         # A row that starts on a cache line is read in one line less.
-        room = np.empty(table.size + CACHE_LINE_BYTES, np.int8)
-        codes = room[-room.ctypes.data % CACHE_LINE_BYTES :][: table.size].reshape(table.shape)
+        room = np.empty(table.size + _CACHE_LINE_BYTES, np.int8)
+        codes = room[-room.ctypes.data % _CACHE_LINE_BYTES :][: table.size].reshape(table.shape)
         row_scales = np.empty(len(table), np.float32)
         for first in range(0, len(table), _BLOCK):
             rows = slice(first, first + _BLOCK)
