@@ -20,8 +20,10 @@ from divrec.ranking.vectors import compact_products
 USUAL_COUNT = 1400
 # FastScan's default variant first sorts a batch of queries by list, which for one query only costs time.
 ONE_QUERY_SCAN = 10
-# The threshold of a search should let this many times its count through, and this many of the sample.
-_MARGIN, _FEWEST_SAMPLED = 1.5, 12
+# A threshold aims at this many times the count, at the first try and at the second.
+_MARGINS = 1.5, 4.0
+# At least this many of the sample pass it, however many items each stands for.
+_FEWEST_SAMPLED = 12
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,10 @@ class CpuIndex:
         self._lists = faiss.try_extract_index_ivf(self._index)
         if self._lists is not None:
             faiss.downcast_index(self._lists).implem = ONE_QUERY_SCAN
-        self._takes_thresholds = self._lists is not None or isinstance(self._index, faiss.IndexFlat)
+        # The quantised index without lists, which format 1 has, takes no threshold.
+        self._margins = (
+            _MARGINS if self._lists is not None or isinstance(self._index, faiss.IndexFlat) else ()
+        )
         # Popular items are found most often, so they are sampled most closely.
         count = len(items.codes)
         ends = np.unique(np.geomspace(1, count, int(3 * count**0.5)).round().astype(int))
@@ -69,8 +74,8 @@ class CpuIndex:
         query, wider = faiss.swig_ptr(vector), None
         if count > USUAL_COUNT and self._lists is not None:
             wider = faiss.SearchParametersIVF(nprobe=self._lists.nprobe * count // USUAL_COUNT + 1)
-        if self._takes_thresholds:
-            found, threshold = faiss.RangeSearchResult(1), _threshold(self._sample, vector, count)
+        for margin in self._margins:
+            found, threshold = faiss.RangeSearchResult(1), _threshold(self._sample, vector, margin * count)
             self._index.range_search_c(1, query, threshold, found, wider)
             if (size := faiss.rev_swig_ptr(found.lims, 2).item(1)) >= count:
                 return best_rows(
@@ -102,20 +107,20 @@ def _keys(rows: NDArray[np.int32 | np.int64], scores: Floats) -> Offsets:
 
 
 @compiled
-def _threshold(sample: Box[_Sample], vector: Floats, count: int) -> float:
-    """A score that somewhat more than `count` items should pass."""
+def _threshold(sample: Box[_Sample], vector: Floats, count: float) -> float:
+    """A score that about `count` items should pass."""
     items, rows, stands_for = sample.value
     scores = np.empty(len(rows), np.float32)
     compact_products(items, rows, vector, scores)
     low = high = scores[0]
     for score in scores:
         low, high = min(low, score), max(high, score)
-    most = np.float32(_MARGIN * count / _FEWEST_SAMPLED)
+    most = np.float32(count / _FEWEST_SAMPLED)
     for _ in range(10):
         middle, passed = (low + high) / np.float32(2), np.float32(0)
         for at in range(len(scores)):
             passed += min(stands_for[at], most) * np.float32(scores[at] > middle)
-        low, high = (middle, high) if passed > _MARGIN * count else (low, middle)
+        low, high = (middle, high) if passed > count else (low, middle)
     return float(low)
 
 
