@@ -34,6 +34,7 @@ EXACT = cpu(exact_index(ITEMS))
     scope="module",
     params=[
         "flat",
+        "format 1",
         "gpu logic",
         pytest.param("gpu", marks=pytest.mark.gpu),
         *(each[-1] for each in kinds(16, 30_000)),
@@ -43,6 +44,12 @@ EXACT = cpu(exact_index(ITEMS))
 def index(request):
     if request.param == "flat":
         return EXACT
+    if request.param == "format 1":
+        codes = faiss.IndexIDMap(faiss.IndexPQFastScan(16, 16, 4, faiss.METRIC_INNER_PRODUCT))
+        index = faiss.IndexPreTransform(faiss.RandomRotationMatrix(16, 16), codes)
+        index.train(ITEMS)
+        index.add_with_ids(ITEMS, np.arange(len(ITEMS)))
+        return cpu(faiss.serialize_index(index))
     if request.param == "gpu logic":
         return gpu.GpuIndex(ITEMS, EXACT.search, lambda: None, faiss.IndexFlatIP)
     if request.param == "gpu":
