@@ -22,7 +22,7 @@ from divrec.api.server import _bind
 from divrec.errors import DivrecError
 from divrec.live.item_changes import ItemChanges
 from divrec.live.snapshot import Snapshot
-from divrec.serving.cached_pages import key_of, pack
+from divrec.serving.cached_pages import key_of, pack, unpack
 from divrec.serving.page_cache import PageCache
 from divrec.serving.pages import ranked_page
 from divrec.serving.visitor import visitor_of
@@ -119,29 +119,25 @@ def test_only_costly_kinds_of_list_go_to_redis_and_a_repeat_never_asks_it(cache,
     async def run(store):
         one, other = PageCache(site.settings), PageCache(site.settings)
 
-        def make(replica, user_row, k, cost_seconds, lifetime=300):
+        def make(replica, user_row, k, cost_seconds):
             visitor, request = visitor_of(snapshot, user_row), page_request(ListOptions(k=k))
-            key, page = key_of(snapshot, visitor, request), ranked_page(snapshot, visitor, request)
-            replica.put(request, key, pack(snapshot, visitor, request, page, lifetime), cost_seconds)
-            return snapshot, request, key
+            key = key_of(snapshot, visitor, request)
+            replica.put(snapshot, request, key, ranked_page(snapshot, visitor, request), cost_seconds)
+            return snapshot, visitor, request, key
 
         def lookups():
             return store.info("stats")["keyspace_hits"] + store.info("stats")["keyspace_misses"]
 
         make(other, 0, 10, 0.0002)
-        cheap, costly, expired = (
-            make(one, 1, 10, 0.0002),
-            make(one, 1, 900, 0.01),
-            make(one, 2, 900, 0.01, -1),
-        )
-        await asyncio.to_thread(eventually, lambda: store.dbsize() == 2)
+        cheap, costly = make(one, 1, 10, 0.0002), make(one, 1, 900, 0.01)
+        await asyncio.to_thread(eventually, lambda: store.dbsize() == 1)
         before = lookups()
         assert [bool(await other.get(*asked)) for asked in (cheap, costly, costly)] == [False, True, True]
         assert (
             (await one.get(*cheap)).json != (await one.get(*costly)).json == (await other.get(*costly)).json
         )
         assert lookups() == before + 1
-        assert await other.get(*expired) is None
+        assert unpack(pack(snapshot, await one.get(*cheap), -1)) is None
         await one.close()
         await other.close()
 

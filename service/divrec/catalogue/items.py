@@ -82,13 +82,6 @@ class Catalogue:
         catalogue._apply(changes)
         return catalogue
 
-    def fully_stocked(self) -> "Catalogue":
-        """A copy in which every item is available."""
-        catalogue = copy.copy(self)
-        catalogue._available = np.ones(self.size, np.bool_)
-        catalogue._take_stock()
-        return catalogue
-
     @property
     def categories(self) -> Ragged:
         return self.facets.categories

@@ -4,16 +4,6 @@ import numpy as np
 
 from divrec.compiled import compiled
 from divrec.model.arrays import Rows
-from divrec.ranking.question import Inventory
-
-
-def with_variants(inventory: Inventory, rows: Rows) -> Rows:
-    if not len(inventory.next_variant):
-        return rows
-    found = [inventory.leads[rows]]
-    while len(following := inventory.next_variant[found[-1]]):
-        found.append(following[following >= 0])
-    return np.concatenate(found)
 
 
 @compiled

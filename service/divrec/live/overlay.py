@@ -31,8 +31,6 @@ class Overlay:
     attribute_digest: int = 0
     stock_digest: int = 0
     """0 while the stock is as the model has it."""
-    offered_count: int = 0
-    """Items on offer that the model rules out."""
 
     def differences(self, model: Model, items: Sequence[StoredItem]) -> dict[str, Entry]:
         return {
@@ -44,8 +42,7 @@ class Overlay:
     def updated(self, catalogue: Catalogue, differences: Mapping[str, Entry]) -> tuple["Overlay", Catalogue]:
         """`catalogue` is this overlay's."""
         entries = {**self.entries, **differences}
-        descriptions, stock, offered = self.description_digest, self.stock_digest, self.offered_count
-        attributes = self.attribute_digest
+        descriptions, attributes, stock = self.description_digest, self.attribute_digest, self.stock_digest
         last_place = self.entries[catalogue.new_ids[-1]].place if catalogue.new_ids else 0
         rows_move = False
         for item_id, new in differences.items():
@@ -53,7 +50,6 @@ class Overlay:
             descriptions ^= _description_digest(item_id, old) ^ _description_digest(item_id, new)
             attributes ^= _attribute_digest(item_id, old) ^ _attribute_digest(item_id, new)
             stock ^= _stock_digest(item_id, old) ^ _stock_digest(item_id, new)
-            offered += bool(new.change.available) - bool(old.change.available)
             rows_move |= old.place != new.place and (old.place > 0 or new.place < last_place)
             if new == _NONE:
                 del entries[item_id]
@@ -61,7 +57,7 @@ class Overlay:
             catalogue = Catalogue(catalogue.model, _in_order(entries))
         else:
             catalogue = catalogue.changed(_in_order(differences))
-        return Overlay(entries, descriptions, attributes, stock, offered), catalogue
+        return Overlay(entries, descriptions, attributes, stock), catalogue
 
 
 def _in_order(entries: Mapping[str, Entry]) -> dict[str, ItemChange]:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from divrec.catalogue.items import Catalogue
 from divrec.live.item_changes import ItemChanges
 from divrec.live.overlay import Overlay
+from divrec.model.arrays import Offsets
 from divrec.model.artifact import Manifest
 from divrec.model.contents import Model
 from divrec.ranking.index import Index
@@ -20,8 +23,9 @@ Derived = TypeVar("Derived")
 class Snapshot:
     manifest: Manifest
     recommender: Recommender
-    fully_stocked: Recommender
-    """The same with every item available, to find the lists that an item's return could change."""
+    returned_at: Offsets
+    """For each item, `read_through` when it last became available, or when this worker began to follow it."""
+    last_return: int
     overlay: Overlay = field(default_factory=Overlay)
     revision: int = 0
     """The sequence number at the last catalogue change that made a difference."""
@@ -32,11 +36,14 @@ class Snapshot:
 
     @classmethod
     def of(cls, model: Model, manifest: Manifest, index: Index, items: ItemChanges) -> "Snapshot":
-        catalogue = Catalogue(model)
-        recommender, fully_stocked = (
-            Recommender(each, index) for each in (catalogue, catalogue.fully_stocked())
+        recommender, returned_at = (
+            Recommender(Catalogue(model), index),
+            np.full(len(model.items), items.revision),
         )
-        return cls(manifest=manifest, recommender=recommender, fully_stocked=fully_stocked).with_items(items)
+        first = cls(
+            manifest=manifest, recommender=recommender, returned_at=returned_at, last_return=items.revision
+        )
+        return first.with_items(items)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -50,14 +57,19 @@ class Snapshot:
         if not (differences := self.overlay.differences(old.model, items.since(self.read_through))):
             return replace(self, read_through=items.revision)
         overlay, catalogue = self.overlay.updated(old, differences)
-        only_stock = (
-            overlay.description_digest == self.overlay.description_digest and catalogue.fields is old.fields
-        )
+        is_back = catalogue.inventory.available.copy()
+        if catalogue.new_ids is old.new_ids:
+            is_back &= ~old.inventory.available
+        returned_at, last_return = self.returned_at, self.last_return
+        if is_back.any() or catalogue.size != old.size:
+            last_return = items.revision
+            returned_at = np.where(is_back, last_return, np.resize(returned_at, catalogue.size))
         same_rows = catalogue.new_ids is old.new_ids and catalogue.categories is old.categories
         return replace(
             self,
             recommender=Recommender(catalogue, index),
-            fully_stocked=self.fully_stocked if only_stock else Recommender(catalogue.fully_stocked(), index),
+            returned_at=returned_at,
+            last_return=last_return,
             overlay=overlay,
             revision=items.revision,
             read_through=items.revision,

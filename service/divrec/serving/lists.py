@@ -11,7 +11,7 @@ import orjson
 from divrec.errors import NotFoundError
 from divrec.live.snapshot import Snapshot
 from divrec.monitoring import metrics
-from divrec.serving import cached_pages
+from divrec.serving.cached_pages import key_of
 from divrec.serving.pages import Page, PageRequest, ranked_page, reranked_page
 from divrec.serving.service import Service
 from divrec.serving.visitor import Visitor, visitor_of
@@ -102,25 +102,16 @@ async def _ranked_list(
     if cache is None:
         page, result = await _run(is_large, ranked_page, snapshot, visitor, request), "off"
     else:
-        key = cached_pages.key_of(snapshot, visitor, request)
-        if found := await cache.get(snapshot, request, key):
+        key = key_of(snapshot, visitor, request)
+        if found := await cache.get(snapshot, visitor, request, key):
             page, result = found, "hit"
         else:
-            page, packed, seconds = await _run(is_large, _to_cache, snapshot, visitor, request, cache.seconds)
-            cache.put(request, key, packed, seconds)
-            result = "miss"
+            started = perf_counter()
+            page, result = await _run(is_large, ranked_page, snapshot, visitor, request), "miss"
+            cache.put(snapshot, request, key, page, perf_counter() - started)
         metrics.CACHE_LOOKUPS[result].inc()
     source = visitor.source(is_named=bool(user_id))
     return ListReply(_reply_json(snapshot, page, user_id=user_id, source=source), result)
-
-
-def _to_cache(
-    snapshot: Snapshot, visitor: Visitor, request: PageRequest, lifetime: int
-) -> tuple[Page, bytes, float]:
-    """A new page, the same packed, and the seconds that they took."""
-    started = perf_counter()
-    page = ranked_page(snapshot, visitor, request)
-    return page, cached_pages.pack(snapshot, visitor, request, page, lifetime), perf_counter() - started
 
 
 async def _run(is_large: bool, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:

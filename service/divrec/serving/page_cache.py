@@ -4,9 +4,10 @@ from collections.abc import Hashable
 
 from divrec.live.snapshot import Snapshot
 from divrec.ranking.rungs import rung_count
-from divrec.serving import cached_pages
+from divrec.serving.cached_pages import has_same_stock, outlives_changes, pack, restamped, unpack
 from divrec.serving.cursor import TAG_BYTES
 from divrec.serving.pages import Page, PageRequest
+from divrec.serving.visitor import Visitor
 from divrec.settings import Settings
 from divrec.storage.cache import MemoryCache, RedisCache
 
@@ -19,26 +20,35 @@ class PageCache:
     kinds of request that have lately cost this worker many times that. For the event loop's thread."""
 
     def __init__(self, settings: Settings) -> None:
-        self.seconds, self._costly_seconds = settings.cache_seconds, settings.cache_share_milliseconds / 1000
+        self._seconds, self._costly_seconds = settings.cache_seconds, settings.cache_share_milliseconds / 1000
         self._memory = MemoryCache(settings)
         self._redis = None if settings.cache == "memory" else RedisCache(settings)
         self._costs: dict[Hashable, float] = {}
 
-    async def get(self, snapshot: Snapshot, request: PageRequest, key: bytes) -> Page | None:
-        if (packed := self._memory.get(key)) and (page := cached_pages.unpack(snapshot, packed)):
-            return page
+    async def get(
+        self, snapshot: Snapshot, visitor: Visitor, request: PageRequest, key: bytes
+    ) -> Page | None:
+        if (packed := self._memory.get(key)) and (page := unpack(packed)):
+            if has_same_stock(snapshot, packed):
+                return page
+            if outlives_changes(snapshot, visitor, request, packed, page):
+                self._memory.put(key, restamped(snapshot, packed))
+                return page
         if (
             self._redis is None
             or self._costs.get(_kind_of(request), self._costly_seconds) < self._costly_seconds
         ):
             return None
-        if (packed := await self._redis.get(key)) and (page := cached_pages.unpack(snapshot, packed)):
-            self._memory.put(key, packed)
-            return page
+        # Another worker may have seen changes of stock that came and went between two of this one's polls.
+        if (packed := await self._redis.get(key)) and has_same_stock(snapshot, packed):
+            self._memory.put(key, restamped(snapshot, packed))
+            return unpack(packed)
         return None
 
-    def put(self, request: PageRequest, key: bytes, packed: bytes, cost_seconds: float) -> None:
-        self._memory.put(key, packed)
+    def put(
+        self, snapshot: Snapshot, request: PageRequest, key: bytes, page: Page, cost_seconds: float
+    ) -> None:
+        self._memory.put(key, packed := pack(snapshot, page, self._seconds))
         if self._redis:
             cost = self._costs.get(kind := _kind_of(request), cost_seconds)
             self._costs[kind] = cost = cost + _SMOOTHING * (cost_seconds - cost)
