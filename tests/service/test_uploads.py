@@ -58,6 +58,8 @@ def test_uploads_that_stall_at_once_cost_nothing(service, client):
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_received_bytes_fill_a_budget_that_only_large_bodies_need(service, client, chunked):
+    # Uploads that an earlier test has just hung up on can fill the queue for a moment.
+    eventually(lambda: large_post(client).status == 200)
     with ExitStack() as stack:
         uploads, room = 0, BODY_BUDGET_BYTES // MAX_BODY_BYTES
         # This post may take the last room from an upload still on its way, so more may be needed.
