@@ -3,6 +3,7 @@
 import click
 
 from divrec.cli import main
+from divrec_training.precompile import precompiling
 
 
 @click.command()
@@ -18,11 +19,14 @@ def first_model() -> None:
             return
         registry.check_ready_to_publish()
 
-        from divrec_training.config import load_config
-        from divrec_training.data.synthetic import synthetic_shop
-        from divrec_training.job import train_and_publish
+        with precompiling():
+            from divrec_training.config import load_config
+            from divrec_training.data.synthetic import synthetic_shop
+            from divrec_training.job import train_and_publish
 
-        train_and_publish(synthetic_shop(), load_config("default"), 0, registry, settings.device, force=False)
+            train_and_publish(
+                synthetic_shop(), load_config("default"), 0, registry, settings.device, force=False
+            )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from numba.extending import is_jitted
 
 from divrec.catalogue.items import Catalogue
 from divrec.model.arrays import Ragged
@@ -14,6 +16,7 @@ from divrec_training.data.dataset import Interactions
 from divrec_training.data.split import histories_of, split
 from divrec_training.evaluation.scoring import user_figures
 from divrec_training.pipeline import run_trial, train
+from divrec_training.precompile import call_late_loops
 from divrec_training.progress import Progress
 from tests.shop import QUICK, ranked, train_quickly
 
@@ -25,6 +28,18 @@ def lists_of(model, k=30, diversity=0.5):
 
 def test_the_same_data_and_seed_give_the_same_model(shop, trained):
     assert lists_of(train_quickly(shop)[0]) == lists_of(trained[0])
+
+
+def test_precompiling_compiles_only_signatures_that_are_used(trained):
+    def signatures():
+        modules = [module for name, module in sys.modules.items() if name.startswith("divrec")]
+        loops = [value for module in modules for value in vars(module).values() if is_jitted(value)]
+        return {(loop, signature) for loop in loops for signature in loop.signatures}
+
+    Recommender(Catalogue(trained[0])).warm()
+    used = signatures()
+    call_late_loops()
+    assert signatures() == used
 
 
 def test_the_model_beats_popularity_on_held_out_rows(trained):

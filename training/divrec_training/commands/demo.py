@@ -3,6 +3,8 @@ from pathlib import Path
 
 import click
 
+from divrec_training.precompile import precompiling
+
 
 @click.command()
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
@@ -20,19 +22,20 @@ def demo(port: int, folder: Path, data_only: bool) -> None:
     if data_only:
         return
 
-    from divrec.api.server import run
-    from divrec.settings import Settings
-    from divrec.storage.registry import Registry
-    from divrec_training.config import load_config
-    from divrec_training.job import train_and_publish
+    with precompiling():
+        from divrec.api.server import run
+        from divrec.settings import Settings
+        from divrec.storage.registry import Registry
+        from divrec_training.config import load_config
+        from divrec_training.job import train_and_publish
 
-    # The demo must never publish its model to a real deployment that the environment points at.
-    for name in [name for name in os.environ if name.upper().startswith("DIVREC_")]:
-        del os.environ[name]
-    os.environ["DIVREC_HOME"] = str(folder)
-    settings = Settings()
-    with Registry(settings) as registry:
-        train_and_publish(shop, load_config("default"), 0, registry, settings.device, force=True)
+        # The demo must never publish its model to a real deployment that the environment points at.
+        for name in [name for name in os.environ if name.upper().startswith("DIVREC_")]:
+            del os.environ[name]
+        os.environ["DIVREC_HOME"] = str(folder)
+        settings = Settings()
+        with Registry(settings) as registry:
+            train_and_publish(shop, load_config("default"), 0, registry, settings.device, force=True)
     click.echo(
         "\nServing the synthetic shop; Ctrl-C stops it.\n"
         f"  A list:       http://127.0.0.1:{port}/recommend/1?k=10\n"
