@@ -53,4 +53,4 @@ def test_a_scorer_learns_a_peak_in_an_input_of_any_scale():
     inputs = np.float32([[400, 500, 600], [0, 0, 0]])
     linear, hidden, bias, output = scorer.network
     below, at, above = linear @ inputs + output @ np.maximum(hidden @ inputs + bias[:, None], 0)
-    assert at > max(below, above) + 3
+    assert 3 < at - max(below, above) < 50
