@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, cast
 
 import numba
@@ -82,6 +83,8 @@ structref.define_proxy(Box, _BoxType, ["value"])
 
 
 def boxed(value: Value) -> Box[Value]:
+    if numba.config.DISABLE_JIT:  # as when debugging
+        return cast(Box[Value], SimpleNamespace(value=value))
     return _boxing(cast(type, type(value)))(value)
 
 

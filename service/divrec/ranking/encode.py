@@ -114,5 +114,6 @@ def _weighted_sums(table: Floats, lists: Ragged, weights: Floats) -> Floats:
 @compiled
 def _folded_in(items: Floats, gram: Floats, likes: Ragged, shares: Floats, confidence: float) -> Floats:
     vectors = np.zeros((len(likes.starts) - 1, items.shape[1]), np.float32)
-    refine(vectors, items, gram, likes, boosts(likes, shares, confidence), FOLD_IN_STEPS)
+    # As a plain constant, the number of steps would have `refine` compiled once more.
+    refine(vectors, items, gram, likes, boosts(likes, shares, confidence), int(np.int64(FOLD_IN_STEPS)))
     return unit(vectors)
