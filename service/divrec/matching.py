@@ -9,7 +9,7 @@ from divrec.catalogue.items import Catalogue
 from divrec.catalogue.scope import MAX_KEPT_ROWS, Scope
 from divrec.compiled import boxed
 from divrec.errors import DivrecError
-from divrec.model.arrays import NO_ROWS, Floats, Rows
+from divrec.model.arrays import NO_ROWS, Rows
 from divrec.model.contents import Placement
 from divrec.model.events import Kind
 from divrec.ranking.eligibility import Eligibility, Marks
@@ -18,7 +18,7 @@ from divrec.ranking.index import Index, best_rows
 from divrec.ranking.question import Question
 from divrec.ranking.rungs import ENDS, POOL_SIZES
 from divrec.ranking.sources import SOURCES, TABLES, VECTORS
-from divrec.ranking.vectors import compact_products
+from divrec.ranking.vectors import compact_products, inner_products
 
 _WIDENING = 3
 # One more result from the index costs as much as scoring this many items exactly.
@@ -62,9 +62,10 @@ class Matcher:
         if scope.boosts:
             rows, log_boosts, strongest = scope.favoured
             boosted_share = _BOOSTED_SHARE * min(strongest / _STRONG_BOOST, 1)
-            scores = self._scores(question, self._catalogue.inventory.stand_ins.take(rows)) + log_boosts
+            scores, known = np.empty(len(rows), np.float32), self._catalogue.inventory.stand_ins.take(rows)
+            compact_products(self._catalogue.model.matching.compact, known, question.context.matching, scores)
             count = int(boosted_share * wanted) + len(eligibility.blocked) + wanted // 4
-            boosted = best_rows(rows, scores, count)
+            boosted = best_rows(rows, scores + log_boosts, count)
         lists = [boosted]
         for name, share in self._first_sources:
             lists.append(self._source(name, question, int(share * wanted)))
@@ -111,7 +112,8 @@ class Matcher:
         if self._last_source[0] != VECTORS:
             yield rows
             return
-        scores = self._scores(question, rows)
+        # Not from the compact vectors: a shorter list may have its order from an exact index.
+        scores = inner_products(self._catalogue.model.matching.items, rows, question.context.matching)
         while count < len(rows):
             yield best_rows(rows, scores, count)
             count *= _WIDENING
@@ -119,8 +121,3 @@ class Matcher:
 
     def _source(self, name: str, question: Question, count: int) -> Rows:
         return SOURCES[name](self._catalogue.model, self._catalogue.facets, question, count)
-
-    def _scores(self, question: Question, rows: Rows) -> Floats:
-        scores = np.empty(len(rows), np.float32)
-        compact_products(self._catalogue.model.matching.compact, rows, question.context.matching, scores)
-        return scores
