@@ -6,7 +6,6 @@ The model is published in HOME. There are 12 rows for each item and a customer f
 """
 
 import argparse
-import json
 import os
 import re
 import subprocess
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import alone
+from harness import alone, show
 
 from divrec_training.data.synthetic import FIRST_DAY, MATERIALS, YEAR, synthetic_shop
 
@@ -121,13 +120,6 @@ def train(home, folder):
     yield {"stage": "all", "seconds": seconds, "cpu_seconds": busy, "gib": max(peaks)}
 
 
-def show(figures):
-    print(
-        json.dumps({name: round(v, 2) if isinstance(v, float) else v for name, v in figures.items()}),
-        flush=True,
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("home", type=Path)
@@ -136,6 +128,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.data or Path(temporary)
-        show(alone(write_large_shop, folder, options.items))
+        show(**alone(write_large_shop, folder, options.items))
         for figures in train(options.home, folder):
-            show(figures)
+            show(**figures)

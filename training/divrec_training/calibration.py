@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from divrec.catalogue.items import Catalogue
 from divrec.compiled import compiled
-from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows, starts_of
+from divrec.model.arrays import NO_ROWS, Floats, Ragged, Rows, is_among, starts_of
 from divrec.model.attributes import CATEGORY
 from divrec.model.contents import RUNG_ENDS, Appetite
 from divrec.ranking.appetite import appetites, overlaps, varieties
@@ -23,7 +23,6 @@ from divrec.ranking.select import Pool, Variety, select
 from divrec.recommender import Recommender
 from divrec_training.distributed import in_threads
 from divrec_training.replay import Case
-from divrec_training.searching import is_among
 
 # Where each stretch (1-10, 11-100, beyond) is measured.
 STRETCH_ENDS = (10, 100, 300)

@@ -7,11 +7,10 @@ import torch
 
 from divrec.catalogue.terms import insert
 from divrec.compiled import compiled
-from divrec.model.arrays import Floats, Ragged, Rows
+from divrec.model.arrays import Floats, Ragged, Rows, is_among
 from divrec.model.contents import Embedding
 from divrec.ranking.encode import encode
 from divrec_training.graph import Graph, Holdout
-from divrec_training.searching import is_among
 
 # Bounds the users x items scores of one measurement.
 MAX_SCORES = 30_000_000

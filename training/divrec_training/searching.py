@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import Flags, Offsets
+from divrec.model.arrays import Offsets
 
 
 def counts_up_to(values: NDArray[Any], others: NDArray[Any]) -> Offsets:
@@ -14,11 +14,3 @@ def counts_up_to(values: NDArray[Any], others: NDArray[Any]) -> Offsets:
     order, counts = np.argsort(values), np.empty(len(values), np.int64)
     counts[order] = np.sort(others).searchsorted(values[order], "right")
     return counts
-
-
-def is_among(values: NDArray[Any], others: NDArray[Any]) -> Flags:
-    """Like np.isin, which is several times slower on keys that are spread over a wide range."""
-    if not len(others):
-        return np.zeros(len(values), np.bool_)
-    ordered = np.sort(others)
-    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)

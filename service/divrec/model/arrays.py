@@ -86,5 +86,13 @@ def extended(array: NDArray[Any], size: int, value: float) -> NDArray[Any]:
     return np.append(array, np.full(size - len(array), value, array.dtype))
 
 
+def is_among(values: NDArray[Any], others: NDArray[Any]) -> Flags:
+    """Like np.isin, which is several times slower on keys that are spread over a wide range."""
+    if not len(others):
+        return np.zeros(len(values), np.bool_)
+    ordered = np.sort(others)
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
 def starts_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)

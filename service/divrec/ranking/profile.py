@@ -49,7 +49,7 @@ class Profile(NamedTuple):
         return len(self.events) < self.event_count
 
     def trimmed(self) -> "Profile":
-        """In a tenth of the room, for keeping. Only the user's repeats need the rest."""
+        """In less room, for keeping. Only the user's repeats need the rest."""
         copies = {rows.tobytes(): rows.copy() for rows in (self.likes, self.model_likes, self.hidden)}
         likes, model_likes, hidden = (
             copies[rows.tobytes()] for rows in (self.likes, self.model_likes, self.hidden)

@@ -103,6 +103,5 @@ def _prices(catalogue: Catalogue) -> Values:
 
 def _named_categories(catalogue: Catalogue) -> Ragged:
     """Without the clusters that a model makes up for items that have no category."""
-    model, rows = catalogue.model, catalogue.categories.values
-    is_cluster = (rows >= len(model.categories)) & (rows <= model.item_categories.values.max())
-    return catalogue.categories.where(~is_cluster)
+    of_items, first_cluster, end_cluster = catalogue.named_categories
+    return of_items.where((of_items.values < first_cluster) | (of_items.values >= end_cluster))

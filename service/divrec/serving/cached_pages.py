@@ -8,7 +8,6 @@ from xxhash import xxh3_128_digest
 
 from divrec.live.snapshot import Snapshot
 from divrec.model.arrays import NO_ROWS
-from divrec.serving.cursor import TAG_BYTES
 from divrec.serving.pages import Page, PageRequest
 from divrec.serving.visitor import Visitor
 
@@ -59,7 +58,7 @@ def outlives_changes(
         return True
     if query.rules.caps:  # a cap looks past the pool
         return False
-    whole = query._replace(k=len(request.served_tags) // TAG_BYTES + query.k)
+    whole = query._replace(k=request.list_length)
     candidates = snapshot.recommender.match(visitor.question(snapshot.recommender, whole))
     return bool(snapshot.returned_at.take(candidates).max(initial=0) <= stamped_at)
 

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from divrec.live.snapshot import Snapshot
 from divrec.ranking.rungs import rung_count
 from divrec.serving.cached_pages import has_same_stock, outlives_changes, pack, restamped, unpack
-from divrec.serving.cursor import TAG_BYTES
 from divrec.serving.pages import Page, PageRequest
 from divrec.serving.visitor import Visitor
 from divrec.settings import Settings
@@ -62,6 +61,5 @@ class PageCache:
 
 def _kind_of(request: PageRequest) -> Hashable:
     """Requests of one kind cost about the same, and there are only a few hundred kinds."""
-    query, (details, show) = request.query, request.extras
-    rungs, rules = rung_count(len(request.served_tags) // TAG_BYTES + query.k), query.rules
+    rungs, rules, (details, show) = rung_count(request.list_length), request.query.rules, request.extras
     return rungs, details, not show, not rules.filters, not rules.caps, not rules.boosts

@@ -62,6 +62,11 @@ class PageRequest(NamedTuple):
     user_id: str | None = None
     """Where a route's path names none."""
 
+    @property
+    def list_length(self) -> int:
+        """With the earlier pages."""
+        return len(self.served_tags) // cursor.TAG_BYTES + self.query.k
+
 
 class Page(NamedTuple):
     """It names no user, so that visitors with the same history share it in the cache."""

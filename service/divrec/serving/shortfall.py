@@ -1,10 +1,8 @@
 """Why a list has fewer items than were asked for."""
 
-import numpy as np
-
 from divrec.catalogue.items import Catalogue
 from divrec.matching import eligibility_of
-from divrec.model.arrays import Rows
+from divrec.model.arrays import Rows, is_among
 from divrec.ranking.question import Question
 
 
@@ -24,20 +22,14 @@ def shortfall(
         whole, rows = ("Items bought", eligibility.own) if candidates is None else ("Candidates", candidates)
         count, rows = len(rows), rows[scope.passes(rows)]
     left_out = {"by the filters": count - len(rows)}
-    rows = rows[(rows >= 0) & ~_among(rows, listed)]
-    is_seen = _among(leads[rows], leads[eligibility.blocked]) | _among(rows, eligibility.disliked)
+    rows = rows[(rows >= 0) & ~is_among(rows, listed)]
+    is_seen = is_among(leads[rows], leads[eligibility.blocked]) | is_among(rows, eligibility.disliked)
     if eligibility.only_own:
-        is_seen |= ~_among(rows, eligibility.own)
+        is_seen |= ~is_among(rows, eligibility.own)
     left_out["as seen or excluded"], rows = int(is_seen.sum()), rows[~is_seen]
     left_out["as variants of listed items"] = twins = int(
-        _among(leads[rows], leads[listed[listed >= 0]]).sum()
+        is_among(leads[rows], leads[listed[listed >= 0]]).sum()
     )
     left_out["as unavailable"] = len(rows) - twins
     causes = ", ".join(f"{number:,} {cause}" for cause, number in left_out.items() if number)
     return f"{whole}: {count:,}." + f" Left out: {causes}." * bool(causes)
-
-
-def _among(rows: Rows, others: Rows) -> np.typing.NDArray[np.bool_]:
-    """As `np.isin`, in a fraction of its time for a few rows."""
-    others = np.sort(others)
-    return others.searchsorted(rows) < others.searchsorted(rows, "right")

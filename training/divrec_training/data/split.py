@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from divrec.model.arrays import Flags, Floats, Ragged
+from divrec.model.arrays import Flags, Floats, Ragged, is_among
 from divrec.model.events import Events, Kind
 from divrec.ranking.history import fold
 from divrec_training.data.dataset import Dataset, Interactions
 from divrec_training.graph import Graph, Holdout
-from divrec_training.searching import counts_up_to, is_among
+from divrec_training.searching import counts_up_to
 
 # With fewer users than this to measure after a cut in time, each user's own latest rows are held out.
 MIN_MEASURED_USERS = 300
